@@ -126,8 +126,11 @@ def load_policy(path: Path, rig: Rig | None = None) -> Policy:
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
     if rig is not None:
+        half_m, was_half_m = rig.track.half_length_m, policy.rig.track.half_length_m
+        if rig.position_limit_m == policy.rig.position_limit_m:  # more room beyond that changes nothing
+            half_m = min(half_m, was_half_m)
         for key, theirs, ours in (
-            ("half_length_m", policy.rig.track.half_length_m, rig.track.half_length_m),
+            ("half_length_m", was_half_m, half_m),
             ("cart_counts_per_m", policy.rig.encoders.cart_counts_per_m, rig.encoders.cart_counts_per_m),
             (
                 "pole_counts_per_rev",

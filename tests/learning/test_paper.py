@@ -176,6 +176,13 @@ def test_unusable_weights_are_refused(damage):
         PaperWeights(**msgspec.structs.asdict(PaperLearner.create(PaperSettings(), 0).weights) | damage)
 
 
+@pytest.mark.parametrize("rig", ["paper", "rod"])
+def test_the_fence_takes_no_part_in_the_papers_protocol(rig):
+    run = simulate(rig, learner="paper", seed=1, max_trials=6, keep_reports=True)
+    trials = [report for report in run.reports if report.mode == "balancing"]
+    assert max(abs(report.proposed_duty - report.sent_duty) for report in trials) < 0.01
+
+
 def test_on_a_cart_driven_by_force_a_duty_that_the_fence_cut_is_not_taken_for_its_choice():
     def actor_after(share_sent):
         learner = PaperLearner.create(PaperSettings(), 1)

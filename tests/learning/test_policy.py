@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from controller.errors import InputError
-from controller.learning.policy import decode_policy, encode_policy, load_policy, save_policy
+from controller.learning.policy import Policy, decode_policy, encode_policy, load_policy, save_policy
 from controller.rig import load_rig
 from tests.learned import learned_policy
 
@@ -68,6 +68,16 @@ def test_a_policy_for_another_rig_is_refused(tmp_path):
     save_policy(tmp_path / "p", learned_policy())
     with pytest.raises(InputError, match="learned on rig 'belt'"):
         load_policy(tmp_path / "p", load_rig("light"))
+
+
+def test_a_policy_suits_a_longer_track_with_the_same_position_limit_but_not_a_shorter(tmp_path):
+    long = load_rig("paper").without_physics()
+    short = replace(long, track=replace(long.track, half_length_m=10.0))
+    save_policy(tmp_path / "short", Policy(short))
+    save_policy(tmp_path / "long", Policy(long))
+    assert load_policy(tmp_path / "short", long).rig.track == short.track
+    with pytest.raises(InputError, match="half_length_m is 40, not 10"):
+        load_policy(tmp_path / "long", short)
 
 
 @given(st.data())
