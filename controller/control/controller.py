@@ -181,7 +181,7 @@ class Controller:
         is_free = is_seen and self.mode not in HANDLED_MODES
         self.tracker.record(reading.raw, reading.duty, reading.moved_ticks * is_free)
         if self.mode is Mode.BALANCING and abs(self.measured.angle_rad) < UPRIGHT_RAD:
-            self.tracker.trim_zero(self.estimator.lean_rad)
+            self.tracker.trim_zero(self.estimator.lean_rad, reading.raw.position_m)
         elif is_free and not self.trainer.job:
             self.tracker.retake_zero()
         if self.mode is Mode.BALANCING and self.learning:

@@ -35,7 +35,7 @@ SAME_RIG = 0.3
 """Weights that held on a rig whose model differs by more are nothing to go back to."""
 MAX_ADAPTING_ACTOR_STEP = 0.6
 LONGER_REST, MAX_RESTS = 1.3, 100.0
-"""Each change that is undone puts the next one off by this factor, until one is kept."""
+"""Each change that is undone puts the next one off by this factor, and each that is kept takes one back."""
 OUTLIER = 3.0
 BEST_BETTER = 0.7
 
@@ -82,6 +82,8 @@ class FastLearner(BaseLearner, tag="fast"):
     last_value: float | None = None
     rested_ticks: int = 0
     rests: float = 1.0
+    has_failed: bool = False
+    """The latest change was undone or refused."""
 
     @classmethod
     def create(
@@ -204,7 +206,8 @@ class FastLearner(BaseLearner, tag="fast"):
             self._reject(change, figures if cost >= was else f"{figures}, which may be chance")
             return
         self.news.append(f"{KEPT} ({change.name}): {figures}")
-        guard.change, guard.costs, self.rested_ticks, self.rests = None, [], 0, 1.0
+        guard.change, guard.costs, self.rested_ticks, self.has_failed = None, [], 0, False
+        self.rests = max(self.rests / LONGER_REST, 1.0) if change.kind == "tuning" else 1.0
         if guard.good and not guard.good.model.resembles(policy.model, SAME_RIG):
             guard.best_cost = None
         guard.note(policy, cost)
@@ -229,14 +232,14 @@ class FastLearner(BaseLearner, tag="fast"):
         yield 0.0
         old = policy.tuning
         # If lower gains have just failed, the search has its turn.
-        cure = _calmer(old) if oscillates and self.rests == 1 else old
+        cure = _calmer(old) if oscillates and not self.has_failed else old
         if (new := cure if cure != old else self.critic.suggest(old, self.rng)) is None:
             return
         yield 0.3
         candidate = replace(policy, tuning=new)
         if objection(candidate):
             self.critic.learn(new, OUTLIER * self.guard.usual_cost)
-            self.rests *= LONGER_REST
+            self.rests, self.has_failed = self.rests * LONGER_REST, True
             return
         name = "lower gains, against an oscillation" if cure != old else describe(old, new)
         self.guard.admit("tuning", name, policy)
@@ -265,7 +268,7 @@ class FastLearner(BaseLearner, tag="fast"):
     def _reject(self, change: Change, reason: str) -> None:
         self.news.append(f"{UNDONE} ({change.name}): {reason}")
         self._undo(change)
-        self.rests = min(self.rests * LONGER_REST, MAX_RESTS)
+        self.rests, self.has_failed = min(self.rests * LONGER_REST, MAX_RESTS), change.kind != "best"
         if change.kind == "best":  # it is the rig that has changed
             self.guard.best_cost, self.rests = None, 1.0
 

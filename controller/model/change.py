@@ -35,20 +35,23 @@ MAX_TRIM = 0.005
 STALL_TICKS, STALL_M, STALL_SHARE = 30, 0.0003, 0.3
 STALL_TRIM_RATE, MAX_STALL_TRIM = 0.5, 0.01
 SETTLING_WINDOWS = 6
-DRIFT, LEAST_DRIFT = 0.3, 0.02
+DRIFT, LEAST_DRIFT, DRIFT_WINDOWS = 0.25, 0.03, 4
 ALARM, ALARM_WINDOWS = 2.5, 2
-NEGLIGIBLE_MISFIT = 0.006
+NEGLIGIBLE_MISFIT, STICKING_SHARE = 0.006, 0.5
+"""An unchanged cart that sticks and slips misses its model by up to this share of the dead band."""
 FORGETTING_WINDOWS = 60
 FIRST_PAUSE_WINDOWS, LONGEST_PAUSE_WINDOWS = 5, 120
 """No excitation follows a needless one sooner than this. Each in a row makes it three times as long."""
 
 POLE_WINDOW_S = 0.21
-MAX_UNEXPLAINED = 0.5
+MAX_UNEXPLAINED = 0.25
 CLEAN = 0.12
 BETTER = 0.75
 LIKELY_DRAG, LIKELY_FORCES = 0.1, (0.4, 0.06, 0.02)
 """Changes: of the drag, as a share of it; and of the gain, friction and bias, as shares of the gain."""
 POLE_CHANGE = 0.06
+LITTLE_CHANGED = 0.1
+"""About the error of a refit."""
 MAX_MODEL_FACTOR = 1.5
 
 
@@ -79,7 +82,7 @@ class Excitation(Struct):
 class Inspection(NamedTuple):
     trimmed: Model
     misfit: float | None
-    """The error in the cart's acceleration, as the duty that would explain it. None if the cart stalled."""
+    """The error in the cart's acceleration, as the duty that would explain it. None if it barely moved."""
 
 
 def inspect(model: Model, motion: Motion, zero_rad: float) -> Work[Inspection | None]:
@@ -93,7 +96,7 @@ def inspect(model: Model, motion: Motion, zero_rad: float) -> Work[Inspection | 
         # A cart that sticks shows a fit only the stretching of its belt, which looks like less friction.
         stalls = stands & (beyond > 0)
         if stalls.mean() <= STALL_SHARE:
-            return None
+            return Inspection(model, None)
         lack = min(STALL_TRIM_RATE * float(beyond[stalls].mean()), MAX_STALL_TRIM)
         return Inspection(replace(model, friction_m_s2=model.friction_m_s2 + lack * model.gain_m_s2), None)
     yield 0.3
@@ -125,6 +128,8 @@ class ChangeDetector(Struct):
     usual_misfit: float = 0.0
     dead_band: float = 0.0
     """Where the trims settled. If they keep going one way, they may be covering for a changed motor."""
+    drift: float = 0.0
+    """From there, over about DRIFT_WINDOWS."""
     alarms: int = 0
     alarming_misfit: float = 0.0
     pause_windows: int = 0
@@ -133,11 +138,13 @@ class ChangeDetector(Struct):
     def judge(self, found: Inspection) -> str | None:
         """What has changed, if anything has."""
         self.windows += 1
-        limit, misfit = ALARM * self.usual_misfit + NEGLIGIBLE_MISFIT, found.misfit
+        dead_band, misfit = found.trimmed.dead_band, found.misfit
+        limit = ALARM * self.usual_misfit + NEGLIGIBLE_MISFIT + STICKING_SHARE * dead_band
         if self.windows <= SETTLING_WINDOWS:
-            self.dead_band = found.trimmed.dead_band
+            self.start_from(dead_band)
             self.usual_misfit += ((misfit or 0.0) - self.usual_misfit) / self.windows
             return None
+        self.drift += (dead_band - self.dead_band - self.drift) / DRIFT_WINDOWS
         if misfit is not None:
             self.usual_misfit += (
                 min(misfit, 1.5 * self.usual_misfit) - self.usual_misfit
@@ -147,12 +154,16 @@ class ChangeDetector(Struct):
             return None
         if self.alarms >= ALARM_WINDOWS and misfit is not None:
             change = f"The model's error has grown to {misfit:.1%} of full duty"
-        elif abs(found.trimmed.dead_band - self.dead_band) > max(DRIFT * self.dead_band, LEAST_DRIFT):
-            change = f"The dead band has drifted to {found.trimmed.dead_band:.0%}"
+        elif abs(self.drift) > max(DRIFT * self.dead_band, LEAST_DRIFT):
+            change = f"The dead band has drifted to {dead_band:.0%}"
         else:
             return None
-        self.alarms, self.alarming_misfit, self.dead_band = 0, misfit or 0.0, found.trimmed.dead_band
+        self.alarms, self.alarming_misfit = 0, misfit or 0.0
+        self.start_from(dead_band)
         return change
+
+    def start_from(self, dead_band: float) -> None:
+        self.dead_band, self.drift = dead_band, 0.0
 
     def false_alarm(self) -> None:
         """The model was right after all: the rig is just this rough."""
@@ -168,12 +179,11 @@ def refit(model: Model, motion: Motion, offset_rad: float) -> Work[Model | None]
     check_untouched(slow_rows, offset_rad)
     yield 0.2
     pole = fit_pole(slow_rows, offset_rad)
-    if pole.unexplained > MAX_UNEXPLAINED:  # something other than the cart moved the pole
-        return None
     better = model
     change = abs(pole.values[0] - model.pole_per_m)
-    # A run of taps can pass for a longer pole, but leaves more unexplained than rounding does.
-    clean = pole.unexplained < CLEAN or pole.residual < 2 * slow_rows.rounding_rad_s2()
+    # A run of taps or a sticky pivot can pass for a longer pole, but leaves more than rounding does.
+    rounded = pole.unexplained < MAX_UNEXPLAINED and pole.residual < 2 * slow_rows.rounding_rad_s2()
+    clean = pole.unexplained < CLEAN or rounded
     if clean and change > max(POLE_CHANGE * model.pole_per_m, 3 * pole.error(0)):
         better = bounded_model(model, replace(model, pole_per_m=float(pole.values[0]), reaction_m=0.0))
     yield 0.4
@@ -190,7 +200,8 @@ def refit(model: Model, motion: Motion, offset_rad: float) -> Work[Model | None]
         )
         if cart_misfit(rows, fitted, offset_rad) < BETTER * cart_misfit(rows, better, offset_rad):
             better = bounded_model(better, fitted)
-    return None if better is model else better
+    # Friction in such lively motion differs from that in quiet balance, which the trims know better.
+    return None if better.resembles(model, LITTLE_CHANGED) else better
 
 
 def bounded_model(old: Model, new: Model) -> Model:

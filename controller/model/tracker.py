@@ -25,13 +25,14 @@ FIRST_ZERO_TIME_S, ZERO_TIME_S = 0.4, 3.0
 """The trim is quick at first: an off-centre magnet puts upright some degrees from opposite to hanging."""
 DRIFT_RAD, DRIFT_TIME_S = math.radians(1.5), 0.7
 """A zero that moves this far after it has settled is drifting, and is trimmed this quickly from then on."""
+PARKED_M, PARKED_TICKS, PARKED_SLOWING = 0.0005, 30, 20
+"""Over a cart that stands, a pole is held by its pivot's friction, wherever it last stopped. To take that
+for upright would send the cart hunting, so the trim is then this much slower."""
 RETAKE_EVERY_TICKS, RETAKE_TICKS = 50, 120
 SLIPPED_RAD, FREE_SWING_RAD, SURE_ZERO_RAD = math.radians(5), math.radians(8), math.radians(1.5)
 """No off-centre sensor is as far out as the first. A pole that swings less than the second may be held."""
 MAX_LEAN_RAD = 0.05
 """The largest error in the angle's zero that one tick may suggest, so that a push barely moves it."""
-LITTLE_CHANGED = 0.1
-"""About the error of a refit."""
 RESTORED_WINDOWS = 7
 SETTLING_TICKS = 100
 """A catch is no time to judge the model."""
@@ -47,6 +48,8 @@ class Tracker(Struct, dict=True):
     trimmed_s: float = 0.0
     settled_rad: float = 0.0
     drifts: bool = False
+    parked_m: float = 0.0
+    parked_ticks: int = 0
     history: History = field(default_factory=History)
     detector: ChangeDetector = field(default_factory=ChangeDetector)
     excitation: Excitation = field(default_factory=Excitation)
@@ -109,18 +112,24 @@ class Tracker(Struct, dict=True):
         self.pause()
         detector, left, self.model = self.detector, self.model, model
         if left is None or left.frictionless() != model.frictionless():
-            detector.dead_band = model.dead_band
+            detector.start_from(model.dead_band)
             detector.next_window = max(detector.next_window, detector.windows + RESTORED_WINDOWS)
 
     def forget_zero(self) -> None:
         """Homing is about to give the plant a new one."""
         self.zero_rad = self.trimmed_s = 0.0
 
-    def trim_zero(self, lean_rad: float) -> None:
+    def trim_zero(self, lean_rad: float, position_m: float) -> None:
         """While the pole stands: move the zero towards where the pole balances."""
         self.trimmed_s += PERIOD_S
         time_s = clip(self.trimmed_s / 2, FIRST_ZERO_TIME_S, ZERO_TIME_S)
-        time_s = min(time_s, DRIFT_TIME_S) if self.drifts else time_s
+        if abs(position_m - self.parked_m) > PARKED_M:
+            self.parked_m, self.parked_ticks = position_m, 0
+        self.parked_ticks += 1
+        if self.drifts:
+            time_s = min(time_s, DRIFT_TIME_S)
+        elif self.parked_ticks > PARKED_TICKS and self.trimmed_s > ZERO_TIME_S:
+            time_s *= PARKED_SLOWING
         self.zero_rad -= clip(lean_rad, -MAX_LEAN_RAD, MAX_LEAN_RAD) * PERIOD_S / time_s
         if self.trimmed_s < ZERO_TIME_S:
             self.settled_rad = self.zero_rad
@@ -180,10 +189,10 @@ class Tracker(Struct, dict=True):
             self.history = History()
             self.detector.false_alarm()
             return
-        if better is None or better.resembles(model, LITTLE_CHANGED):
+        if better is None:
             self.detector.false_alarm()
         else:
             self.detector.pause_windows //= 3
-        if better is not None:
-            self.model, self.detector.dead_band = better, better.dead_band
+            self.model = better
+            self.detector.start_from(better.dead_band)
         self.news.append(f"Refitted {better}" if better else "The model still fits")

@@ -11,6 +11,7 @@ from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import PERIOD_S
 from controller.rig import GRAVITY_M_S2, Rig
 from controller.safety.collision import Collision
+from controller.safety.drift import Drift
 from controller.safety.one_way_slip import OneWaySlip
 from controller.safety.stall import Stall
 from controller.safety.still_cart import StillCart
@@ -60,6 +61,7 @@ class ResponseChecks(Struct):
     stall: Stall = field(default_factory=Stall)
     collision: Collision = field(default_factory=Collision)
     slip: OneWaySlip = field(default_factory=OneWaySlip)
+    drift: Drift = field(default_factory=Drift)
     cart_jumps: Jumps = field(default_factory=Jumps)
     pole_jumps: Jumps = field(default_factory=Jumps)
     push_ticks: int = 0
@@ -93,8 +95,9 @@ class ResponseChecks(Struct):
             or (self.stall.check(last, reading, model, self.rig, self.cart.least_duty) if model else None)
             or (self._collision(reading, model) if model else None)
             or self.pole.check(reading, model, self.witness.leans)
-            or (self.witness.slip.fault(model) if model and not self.pole.ticks else None)
+            or (self.witness.slip.fault(model) if model and self.pole.is_moving else None)
             or (self._slip(reading, history, model, zero_rad) if model and history else None)
+            or (self.drift.check(last, reading, model, self.rig) if model else None)
             or self._contrary(last, reading, model)
             or self._encoder_errors(last, reading)
         )

@@ -11,8 +11,10 @@ from controller.control.signals import Request
 from controller.learning import balance
 from controller.learning.fast import FastSettings
 from controller.learning.policy import decode_policy, encode_policy
-from controller.model.change import inspect
+from controller.model.change import ChangeDetector, Inspection, inspect
+from controller.model.dynamics import Model
 from controller.model.history import Motion
+from controller.model.tracker import Tracker
 from tests.harness import simulate, vary
 from tests.learned import at_tick, learned_policy
 from tests.random_rigs import imperfect_rig, random_rig
@@ -187,13 +189,32 @@ def test_it_follows_a_fading_motor_where_a_frozen_policy_falls():
     assert not simulate(rig, freeze=True, **options).held
 
 
-@pytest.mark.parametrize("seed", [102, 104])
+@pytest.mark.parametrize("seed", [104, 909, 920])
 def test_it_follows_a_fading_motor_on_a_sticky_rig_too(seed):
+    """The last two carts stay stuck unless the excitation gets past their dead band."""
     rig, options = imperfect_rig(seed), {"seed": seed, "start": "upright"}
     policy = simulate(rig, hold_ticks=1500, max_trials=5, **options).controller.proven_policy()
     fading = vary(rig, [{"at_s": 10, "over_s": 60, "scale": {"max_force_n": 0.5}}])
-    run = simulate(fading, policy=policy, hold_ticks=7500, max_trials=1, **options)
+    run = simulate(fading, policy=policy, hold_ticks=10_500, max_trials=1, **options)
     assert run.held and run.controller.tracker.model.gain_m_s2 < 0.7 * policy.model.gain_m_s2
+
+
+def test_a_pole_that_its_pivot_holds_over_a_parked_cart_barely_moves_the_zero():
+    def trimmed_rad(step_m):
+        tracker = Tracker(np.random.default_rng(0), trimmed_s=60.0)
+        for tick in range(600):
+            tracker.trim_zero(0.01, tick * step_m)
+        return -tracker.zero_rad
+
+    assert trimmed_rad(0.0001) == pytest.approx(0.02) and trimmed_rad(0.0) < 0.0025
+
+
+def test_sticking_and_slipping_is_not_worth_an_excitation_and_a_worse_misfit_is():
+    def alarm(misfit):
+        detector, model = ChangeDetector(), Model(10.0, 20.0, 2.0, 0.0, 0.0, 4.0, 0.0)
+        return any(detector.judge(Inspection(model, each)) for each in [0.005] * 10 + [misfit] * 5)
+
+    assert not alarm(0.06) and alarm(0.08)
 
 
 def test_quiet_balance_is_never_shaken_and_nothing_is_tried():

@@ -215,10 +215,24 @@ def test_a_still_count_at_an_angle_is_a_dead_pole_and_not_a_slip_of_the_cart():
     assert (cause.step, cause.code) == (6, "STEPS_LOST")
 
 
+@pytest.mark.parametrize(("still_ticks", "step"), [(10, 11), (11, 13)])
+def test_one_move_after_a_long_standstill_does_not_blame_the_cart(still_ticks, step):
+    model, checks = make_model(friction=0.0), ResponseChecks.of(RIG)
+    checks.witness.slip.ticks = 30
+    script = [Step(2)] * still_ticks + [Step(2, 9)] * 3
+    assert first_fault(lambda last, reading: checks.check(last, reading, model), script).step == step
+
+
 def test_with_a_model_a_cart_that_creeps_or_collides_is_found():
     assert "only crept" in found([Step(2, pole=1, duty=0.5)] * 20, model=MODEL).message
     script = [Step(50, pole=1, duty=0.35)] * 12 + [Step(2, pole=1, duty=0.35)]
     assert "hit something" in found(script, model=MODEL).message
+
+
+def test_with_a_model_a_count_that_runs_on_under_the_brake_is_found():
+    assert (
+        "encoder drifts" in found([Step(2, pole=1), Step(2, pole=-1), Step(2, 2)] * 200, model=MODEL).message
+    )
 
 
 def test_a_cart_that_a_dead_pole_drags_to_a_stop_has_hit_nothing():

@@ -12,6 +12,9 @@ from controller.protocol.messages import PERIOD_S
 
 TARGET_SPEED_PER_S = 0.25
 """In position limits."""
+STUCK_M_S = 0.003
+CALM_M_S, CALM_RAD_PER_S, MOST_LEAN_RAD = 0.02, math.radians(0.3), math.radians(1.5)
+"""The longer a brake is overdue, the less calm a moment will do for it."""
 TEST_M_S2, TEST_GROWTH, STRONG_M_S2 = 0.15, 1.08, 40.0
 
 
@@ -23,6 +26,7 @@ class Balance(Activity):
     last: tuple[State, float] | None = None
     """The state acted on in the tick before, and the duty sent for it."""
     test_ticks: int = 0
+    braking: bool = False
 
     def begin(self, now: Now) -> None:
         self._hand_over_model(now)
@@ -36,8 +40,26 @@ class Balance(Activity):
     def act(self, now: Now) -> float:
         duty = now.learner.act(self._seen(now), now.learning)
         if now.learner.uses_model and (level := now.tracker.excitation.level):
-            duty += level * now.settings.fast.shake * cost_for(now.model, now.rig.position_limit_m).effort
-        return duty + self._test(now)
+            effort = level * now.settings.fast.shake * cost_for(now.model, now.rig.position_limit_m).effort
+            duty += effort
+            if effort and abs(now.measured.speed_m_s) < STUCK_M_S:  # a cart that stays stuck shows nothing
+                duty += math.copysign(now.model.dead_band, effort)
+        rocking = self._test(now)
+        return 0.0 if self._brakes(now, bool(rocking)) else duty + rocking
+
+    def _brakes(self, now: Now, rocks: bool) -> bool:
+        """A count that drifts shows only under the brake. Pick a moment when the pole would stay up."""
+        model, (_, speed_m_s, angle_rad, rate_rad_s) = now.tracker.model, now.state
+        if model is None or rocks or (overdue_s := now.checks.drift.overdue_s) <= 0:
+            self.braking = False
+            return False
+        lean_rad = angle_rad + (rate_rad_s + model.pole_per_m * speed_m_s) / model.pole_frequency_rad_s
+        if self.braking:
+            self.braking = abs(lean_rad) < MOST_LEAN_RAD
+        else:
+            calm_rad = min(CALM_RAD_PER_S * overdue_s, MOST_LEAN_RAD / 3)
+            self.braking = abs(speed_m_s) < CALM_M_S and abs(lean_rad) < calm_rad
+        return self.braking
 
     def _test(self, now: Now) -> float:
         """A count that has long stood still may be dead. Rock the cart, ever harder, until it shows."""

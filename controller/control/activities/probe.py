@@ -5,7 +5,9 @@ import math
 from controller.control.activities.base import Activity, Now, Trigger
 from controller.control.signals import UPRIGHT_RAD, Mode
 
-TICKS, CONFIRMING_TICKS = 160, 110
+TICKS, CONFIRMING_TICKS = 130, 110
+UNANSWERED_TICKS = 30
+"""How much longer it goes on if the count stands still, so that the steps grow until a dead one is clear."""
 FIRST_LEVEL = 0.2
 TOP_LEVEL = 0.8
 PATIENCE_TICKS = 9
@@ -58,7 +60,9 @@ class Probe(Activity):
         self.step_ticks, self.from_m = 0, now.measured.position_m
 
     def review(self, now: Now) -> Trigger | None:
-        return Trigger.DONE if self.ticks >= (CONFIRMING_TICKS if now.tracker.loaded else TICKS) else None
+        ticks = CONFIRMING_TICKS if now.tracker.loaded else TICKS
+        is_unanswered = now.checks.cart.still.ticks > PATIENCE_TICKS
+        return Trigger.DONE if self.ticks >= ticks + UNANSWERED_TICKS * is_unanswered else None
 
     def end(self, now: Now, trigger: Trigger) -> None:
         now.trainer.note_probe()

@@ -1,0 +1,61 @@
+"""A cart's count that goes wrong too slowly for the fault campaign to see the end of it."""
+
+import math
+import random
+from statistics import median
+
+from msgspec.structs import replace
+
+from controller.protocol.messages import PERIOD_S
+from tests.benchmarks.common import count, parallel, table
+from tests.benchmarks.sizing import scaled
+from tests.harness import simulate
+from tests.learned import at_tick
+from tests.random_rigs import imperfect_rig
+
+RIGS, FIRST_SEED = 12, 2200
+FROM_TICKS, WATCHED_TICKS = 2500, 30_000
+DEFECTS = {
+    "Drifts by 3 to 10 mm/s": ("drifts", 0.003, 0.01),
+    "Drifts by 0.5 to 3 mm/s": ("drifts", 0.0005, 0.003),
+    "Loses 2 to 20% of the travel one way": ("slips", 0.02, 0.2),
+}
+
+
+def attempt(name, seed):
+    """How long it ran on, whether a fault ended it, and the speed at which it met an end stop."""
+    (defect, least, most), draw, rig = DEFECTS[name], random.Random(f"{name} {seed}"), imperfect_rig(seed)
+    size = draw.choice([-1, 1]) * math.exp(draw.uniform(math.log(least), math.log(most)))
+    size *= rig.encoders.cart_counts_per_m if defect == "drifts" else 1
+    run = simulate(
+        replace(rig, track=replace(rig.track, end_switches=False)),
+        seed=seed,
+        max_ticks=FROM_TICKS + WATCHED_TICKS,
+        observers=at_tick(FROM_TICKS, lambda run: run.plant.world.spoil("cart", defect, size)),
+    )
+    seconds = (run.controller.ticks - FROM_TICKS) * PERIOD_S
+    return seconds, bool(run.controller.fault), run.plant.world.body.end_stop_speed_m_s
+
+
+def row(name, results):
+    named_s = [seconds for seconds, faulted, contact in results if faulted and contact is None]
+    contacts_m_s = [contact for *_, contact in results if contact is not None]
+    return [
+        name,
+        count(faulted and contact is None for _, faulted, contact in results),
+        f"{median(named_s):.0f}" if named_s else "-",
+        len(contacts_m_s),
+        f"{max(contacts_m_s):.2f}" if contacts_m_s else "-",
+    ]
+
+
+def run():
+    seeds = range(FIRST_SEED, FIRST_SEED + scaled(RIGS))
+    rows = [row(name, parallel(attempt, [(name, seed) for seed in seeds], name)) for name in DEFECTS]
+    header = ["The count", "A fault before any stop", "After a median of, s", "Met a stop", "Fastest, m/s"]
+    return f"""## A count that goes wrong slowly
+
+Imperfect rigs without end switches, from seed {FIRST_SEED}. The cart's count fails while the pole stands, and
+the run goes on for up to {WATCHED_TICKS * PERIOD_S / 60:g} minutes. The rest were still standing by then.
+
+{table(header, rows)}"""
