@@ -7,19 +7,20 @@ import sys
 import tempfile
 
 from tests.benchmarks.common import count, parallel, table
+from tests.benchmarks.sizing import scaled
 from tests.board.counting import count_edges
 from tests.board.wire import connected, home, wired
 from tests.board.wirings import WIRINGS
 
-SEEDS = range(1000, 1020)
+SEEDS = range(1400, 1400 + scaled(20))
 RATES = range(40_000, 120_001, 5_000)
 
 
-def held(seed, frozen):
+def held(seed, learner):
     with tempfile.TemporaryDirectory() as folder:
         options = f"--plant emulated --rig belt --lockstep --hold 5000 --max-seconds 120 --json --seed {seed}"
-        command = [sys.executable, "-m", "controller", "run", *options.split(), *["--freeze"] * frozen]
-        command += ["--out", folder, "--name", f"benchmark-{seed}-{frozen}"]
+        command = [sys.executable, "-m", "controller", "run", *options.split(), "--learner", learner]
+        command += ["--out", folder, "--name", f"benchmark-{seed}-{learner}"]
         return json.loads(subprocess.run(command, capture_output=True, text=True).stdout)
 
 
@@ -49,8 +50,8 @@ def homing_s(name):
 
 
 def run():
-    learning = parallel(held, [(seed, False) for seed in SEEDS], "learning")
-    frozen = parallel(held, [(seed, True) for seed in SEEDS], "updates off")
+    learning = parallel(held, [(seed, "fast") for seed in SEEDS], "learning")
+    control = parallel(held, [(seed, "lqr") for seed in SEEDS], "lqr")
     rates = parallel(
         highest_exact_rate,
         [("atmega328p", None), ("atmega2560", None), *((None, rig) for rig in WIRINGS.values())],
@@ -59,7 +60,7 @@ def run():
     experience_s = statistics.median(summary["experience_s"] for summary in learning)
     rows = [
         ["Seeds that hold 5,000 ticks", count(s["outcome"] == "held" for s in learning)],
-        ["The same with updates off", count(s["outcome"] == "held" for s in frozen)],
+        ["The same with `--learner lqr`", count(s["outcome"] == "held" for s in control)],
         ["Median experience before the hold, homing included", f"{experience_s:.1f} s"],
         ["Missed ticks, in all", sum(s["missed_ticks"] for s in learning)],
         ["Edges a second counted exactly, Uno and Nano", f"{rates[0]:,}"],

@@ -1,9 +1,10 @@
 from controller.rig import load_rig
 from tests.benchmarks.common import count, parallel, table
+from tests.benchmarks.sizing import scaled
 from tests.benchmarks.trials import learn, seeds
 from tests.harness import vary
 
-SEEDS = 5
+SEEDS = scaled(5)
 AMOUNTS = {
     "motor_lag_s": [0.04, 0.08, 0.16, 0.32],
     "belt_stretch_m_per_n": [0.0005, 0.001, 0.002, 0.004],

@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 
 from tests.benchmarks.common import table
+from tests.benchmarks.sizing import scaled
 from tests.commands import UPRIGHT
 
-SECONDS = 30
+SECONDS = scaled(30)
 LINKS = {"sim": "ZeroMQ", "emulated": "Emulated board"}
 NO_PRIORITY = ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
 

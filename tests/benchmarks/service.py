@@ -23,10 +23,11 @@ from sim_plant.pacing import Pacer
 from sim_plant.plant import SoftwarePlant
 from sim_plant.server import Server
 from tests.benchmarks.common import table
+from tests.benchmarks.sizing import scaled
 from tests.commands import UPRIGHT
 from tests.service.running import Service, process, trained_file
 
-ROUNDS, WATCHED_S, VIEWERS, STOPS, TYPED_STOPS = 2, 30, 5, 100, 20
+ROUNDS, WATCHED_S, VIEWERS, STOPS, TYPED_STOPS = scaled(2), 30, 5, scaled(100), 20
 
 
 async def page(url, seconds, stall):

@@ -2,9 +2,10 @@
 
 from controller.protocol.faults import FaultCode
 from tests.benchmarks.common import parallel, table
+from tests.benchmarks.sizing import scaled
 from tests.board.causes import CAUSES, PART_CAUSES, time_to_brake, time_to_soft_limit, time_to_stop_part
 
-MOMENTS = [(10 + 5 * n, 0.00077 * n) for n in range(10)]
+MOMENTS = [(10 + 5 * n, 0.00077 * n) for n in range(0, 10, 10 // scaled(10))]
 HEADER = ["Fault", "Cause", "Raised this code", "Least, ms", "Most, ms"]
 
 
