@@ -12,6 +12,7 @@ from controller.analysis.saved_policy import SavedPolicy
 from controller.codec import Array
 from controller.errors import InputError
 from controller.learning.learner import Learner, Lesson, Transition
+from controller.learning.policy import Policy
 from controller.model.dynamics import Model, State
 from controller.options import Options, checked_options
 from controller.plant.interface import Plant
@@ -65,7 +66,7 @@ def load_run(path: str | Path, *, salvage: bool = False) -> dict[str, Array]:
     return export.columns(recording)
 
 
-def open_run(options: Options, allow_motion: bool) -> Run:
+def open_run(options: Options, allow_motion: bool, policy: Policy | None = None) -> Run:
     def consent(plant: Plant, rig: Rig) -> bool:
         if not plant.hello.traits & Trait.SIMULATED and not (options.rig and allow_motion):
             raise InputError(
@@ -73,4 +74,4 @@ def open_run(options: Options, allow_motion: bool) -> Run:
             )
         return False
 
-    return Run(options, consent, lambda text: print(text, file=sys.stderr))
+    return Run(options, consent, lambda text: print(text, file=sys.stderr), policy)

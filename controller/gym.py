@@ -16,6 +16,7 @@ from controller.codec import Array
 from controller.control.signals import DISARMED_MODES, UPRIGHT_RAD, Inputs, Mode, Request
 from controller.errors import UprightError
 from controller.learning.own import Agent
+from controller.learning.policy import load_policy
 from controller.plant.interface import Plant
 from controller.plant.opening import STARTED_BY_US
 from controller.protocol.faults import Fault, FaultCode
@@ -70,6 +71,7 @@ class UprightEnv(gymnasium.Env[Array, Array]):
             view=view,
         )
         self.rig = load_rig(self._options.rig_source).without_physics()
+        self._policy = None if policy is None else load_policy(Path(policy), self.rig)
         self.start, self.episode_ticks, self._allow_motion = (
             start or self.rig.start,
             episode_ticks,
@@ -147,7 +149,7 @@ class UprightEnv(gymnasium.Env[Array, Array]):
 
     def _open(self) -> None:
         options = dataclasses.replace(self._options, seed=int(self.np_random.integers(2**31)))
-        self._run = open_run(options, self._allow_motion)
+        self._run = open_run(options, self._allow_motion, self._policy)
         self._controller, self._turns = (
             self._run.controller,
             self._run.turns(lambda: self._requests, [self._watch]),

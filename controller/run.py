@@ -56,8 +56,10 @@ Consent = Callable[[Plant, Rig], bool]
 class Run:
     """A connected plant, its controller and their observers. Nothing moves before `turns` or `finish`."""
 
-    def __init__(self, options: Options, consent: Consent, say: Callable[[str], None]) -> None:
-        """`say` must not block."""
+    def __init__(
+        self, options: Options, consent: Consent, say: Callable[[str], None], policy: Policy | None = None
+    ) -> None:
+        """`say` must not block. `policy` is that of the options, if it has been read already."""
         self._options, self._say = options, say
         self._rig_file = load_rig(options.rig_source)
         self._rig = rig = self._rig_file.without_physics()
@@ -69,7 +71,8 @@ class Run:
             else load_tables(Path(options.settings), LearnerSettings)
         )
         settings, own = _settings(options, tables, rig)
-        policy = None if options.policy is None else load_policy(Path(options.policy), rig)
+        if policy is None and options.policy is not None:
+            policy = load_policy(Path(options.policy), rig)
         if policy is not None and (lack := _unsuitable(policy, settings, own)):
             raise InputError(f"{options.policy}: {lack}")
         uses_model = settings.learner == "lqr" or hasattr(own, "use_model")

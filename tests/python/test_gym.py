@@ -1,3 +1,4 @@
+import contextlib
 import math
 
 import gymnasium
@@ -7,8 +8,11 @@ from gymnasium.utils.env_checker import check_env
 
 from controller.errors import InputError
 from controller.gym import RigFault, UprightEnv
+from controller.learning.policy import save_policy
 from controller.protocol.messages import COMMAND_TIMEOUT_TICKS, Status
 from controller.rig import load_rig
+from tests.harness import LocalPlant
+from tests.learned import learned_policy
 from tests.python.plants import FreeRunning, Physical
 
 
@@ -137,3 +141,14 @@ def test_closing_brakes():
 def test_a_real_rig_needs_its_file_and_consent(options):
     with pytest.raises(InputError, match="allow_motion"):
         UprightEnv(Physical(load_rig("belt")), **options).reset()
+
+
+def test_the_policy_is_read_once_as_the_environment_is_made(tmp_path):
+    path = tmp_path / "policy"
+    with pytest.raises(InputError, match="cannot be read"):
+        UprightEnv(policy=path)
+    save_policy(path, learned_policy())
+    env = UprightEnv(LocalPlant(load_rig("belt"), 0, "upright"), start="upright", policy=path)
+    path.unlink()
+    with contextlib.closing(env):
+        assert env.reset()[0] in env.observation_space
