@@ -124,7 +124,7 @@ def draw(results):
         course = np.median([result["course"] for result in results[variant] if "rms" in result], axis=0)
         axes.plot((np.arange(len(course))[1:] + 0.5) / 4, course[1:], label=variant.replace("`", ""))
     axes.set(xlabel="minutes since the catch", ylabel="true cost, median over the rigs", ylim=0)
-    axes.legend()
+    figure.legend(loc="outside upper center", ncols=2)
     figure.savefig(IMAGES / "steadier.png", dpi=80)
 
 
