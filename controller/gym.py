@@ -38,7 +38,11 @@ class RigFault(UprightError):
 
     def __init__(self, cause: Fault) -> None:
         super().__init__(f"{cause.code}: {cause.message} Then call reset(options={{'clear_fault': True}}).")
-        self.code = cause.code
+        self.code, self._cause = cause.code, cause
+
+    def __reduce__(self) -> tuple[type["RigFault"], tuple[Fault]]:
+        """So that it can come back from a worker process."""
+        return RigFault, (self._cause,)
 
 
 class UprightEnv(gymnasium.Env[Array, Array]):

@@ -1,5 +1,6 @@
 import contextlib
 import math
+import pickle
 
 import gymnasium
 import numpy as np
@@ -9,6 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from controller.errors import InputError
 from controller.gym import RigFault, UprightEnv
 from controller.learning.policy import save_policy
+from controller.protocol.faults import FaultCode, fault
 from controller.protocol.messages import COMMAND_TIMEOUT_TICKS, Status
 from controller.rig import load_rig
 from tests.harness import LocalPlant
@@ -152,3 +154,9 @@ def test_the_policy_is_read_once_as_the_environment_is_made(tmp_path):
     path.unlink()
     with contextlib.closing(env):
         assert env.reset()[0] in env.observation_space
+
+
+def test_a_fault_survives_the_way_back_from_a_worker_process():
+    raised = RigFault(fault(FaultCode.SPEED, "Too fast"))
+    arrived = pickle.loads(pickle.dumps(raised))
+    assert (arrived.code, str(arrived)) == ("SPEED", str(raised))
