@@ -19,8 +19,9 @@ from controller.rig import GRAVITY_M_S2
 EVERY_TICKS, SPAN_TICKS, WINDOW_S = 25, 150, 0.21
 LIVELY_M_S, LIVELY_M_S2 = 0.08, 0.5
 """In gentler motion a sticky pivot can feign a slip, and the cart goes little astray."""
-PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03]
-"""Of the slip; of errors in the pole's constant, by gravity and by the cart; of its damping and its zero."""
+PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03, 1.0]
+"""Of the slip; of errors in the pole's constant, by gravity and by the cart; of its damping and its zero; and
+of gravity's lag in ticks, which would otherwise pass for a slip as the pole falls."""
 KEPT_SHARE = 0.87
 """Of the evidence, from one fit to the next."""
 MOST_SHARE = 0.4
@@ -89,5 +90,6 @@ def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
         by_cart,
         rows.rate / pole_per_m,
         GRAVITY_M_S2 * cos + rows.acceleration * sin,
+        np.gradient(by_gravity),
         rows.angular_acceleration / pole_per_m - by_gravity - by_cart,
     )

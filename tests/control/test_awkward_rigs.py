@@ -315,3 +315,8 @@ def test_a_bridge_that_coasts_between_pulses_is_kept_within_the_speed_limit():
         ).reports
     ]
     assert 0.7 < max(speeds_m_s) < 0.78
+
+
+def test_a_pole_that_falls_through_the_confirming_probe_shows_no_slip():
+    policy = simulate("rod", seed=7200, hold_ticks=1000, max_ticks=15000).controller.proven_policy()
+    assert simulate("rod", policy=policy, seed=7206, freeze=True, hold_ticks=100, max_ticks=600).held
