@@ -12,6 +12,7 @@ from controller.protocol.messages import PERIOD_S
 from controller.rig import GRAVITY_M_S2, Rig
 from controller.safety.collision import Collision
 from controller.safety.drift import Drift
+from controller.safety.lost_steps import LostSteps
 from controller.safety.one_way_slip import OneWaySlip
 from controller.safety.stall import Stall
 from controller.safety.still_cart import StillCart
@@ -61,6 +62,7 @@ class ResponseChecks(Struct):
     stall: Stall = field(default_factory=Stall)
     collision: Collision = field(default_factory=Collision)
     slip: OneWaySlip = field(default_factory=OneWaySlip)
+    lost_steps: LostSteps = field(default_factory=LostSteps)
     drift: Drift = field(default_factory=Drift)
     cart_jumps: Jumps = field(default_factory=Jumps)
     pole_jumps: Jumps = field(default_factory=Jumps)
@@ -95,7 +97,6 @@ class ResponseChecks(Struct):
             or (self.stall.check(last, reading, model, self.rig, self.cart.least_duty) if model else None)
             or (self._collision(reading, model) if model else None)
             or self.pole.check(reading, model, self.witness.leans)
-            or (self.witness.slip.fault(model) if model and self.pole.is_moving else None)
             or (self._slip(reading, history, model, zero_rad) if model and history else None)
             or (self.drift.check(last, reading, model, self.rig) if model else None)
             or self._contrary(last, reading, model)
@@ -104,6 +105,8 @@ class ResponseChecks(Struct):
 
     def _slip(self, reading: Reading, history: History, model: Model, zero_rad: float) -> Fault | None:
         """A pole whose count has stopped is no witness."""
+        if cause := self.lost_steps.check(reading, history, model, zero_rad, self.rig):
+            return cause
         cause = self.slip.check(reading.raw.speed_m_s, history, model, zero_rad)
         return None if self.pole.ticks > DOUBT_TICKS else cause
 

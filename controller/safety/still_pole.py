@@ -30,8 +30,6 @@ class StillPole(Struct):
     high_counts: float = 0.0
     ticks: int = 0
     """Since the smoothed count last moved by more than one, and its noise."""
-    earlier_ticks: int = 0
-    """How long it had stood before that."""
     positions_m: list[float] = []
     """The cart's, in that time."""
     stride_ticks: int = STRIDE_TICKS
@@ -41,11 +39,6 @@ class StillPole(Struct):
     @property
     def is_doubted(self) -> bool:
         return self.unanswered_ticks > DOUBT_TICKS
-
-    @property
-    def is_moving(self) -> bool:
-        """One move after a long standstill may be only the noise of a sensor that is stuck."""
-        return not self.ticks and self.earlier_ticks <= DOUBT_TICKS
 
     @property
     def wants_test(self) -> bool:
@@ -63,7 +56,7 @@ class StillPole(Struct):
         counts = reading.smooth_counts
         self.low_counts, self.high_counts = min(self.low_counts, counts), max(self.high_counts, counts)
         if self.high_counts - self.low_counts > 1 + reading.band_counts:
-            self.low_counts, self.high_counts, self.earlier_ticks = counts, counts, self.ticks
+            self.low_counts, self.high_counts = counts, counts
             self.ticks, self.positions_m, self.jerk_m, self.unanswered_ticks = 0, [], 0.0, 0
         elif reading.driven and reading.zeroed:
             return self._judge(reading, model.pole_per_m if model else 1 / LONGEST_POLE_M, leans)

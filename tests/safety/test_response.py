@@ -15,6 +15,7 @@ from tests.safety.scripts import (
     make_rig,
     readings,
 )
+from tests.safety.test_lost_steps import stepped
 from tests.safety.test_one_way_slip import swung
 
 FINE = make_rig(counts_per_m=20_000)
@@ -206,21 +207,13 @@ def test_no_jump_of_the_pole_is_judged_across_a_gap_or_before_its_noise_is_known
     assert found([*steady[:5], Step(pole=100), *steady]) is None
 
 
-def test_a_still_count_at_an_angle_is_a_dead_pole_and_not_a_slip_of_the_cart():
-    model, checks = make_model(friction=0.0), ResponseChecks.of(RIG)
+def test_a_still_count_at_an_angle_is_a_dead_pole():
     assert "cannot stay" in found([Step(2)] * 150, model=MODEL, zero_rad=0.5).message
-    checks.witness.slip.ticks = 30
-    script = [Step(2)] * 5 + [Step(2, 5)]
-    cause = first_fault(lambda last, reading: checks.check(last, reading, model), script)
-    assert (cause.step, cause.code) == (6, "STEPS_LOST")
 
 
-@pytest.mark.parametrize(("still_ticks", "step"), [(10, 11), (11, 13)])
-def test_one_move_after_a_long_standstill_does_not_blame_the_cart(still_ticks, step):
-    model, checks = make_model(friction=0.0), ResponseChecks.of(RIG)
-    checks.witness.slip.ticks = 30
-    script = [Step(2)] * still_ticks + [Step(2, 9)] * 3
-    assert first_fault(lambda last, reading: checks.check(last, reading, model), script).step == step
+def test_with_a_history_a_stall_is_found():
+    model, history = make_model(friction=0.0, damping=0.2), stepped(stall=range(21, 41))
+    assert found([Step(2, 5)] * 60, model=model, history=history).code == "STEPS_LOST"
 
 
 def test_with_a_model_a_cart_that_creeps_or_collides_is_found():

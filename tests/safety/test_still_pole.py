@@ -150,9 +150,3 @@ def test_a_cart_that_runs_away_as_the_count_stops_is_noticed_before_a_whole_stri
     assert after([Step(), Step(), Step(121 * way)]).unanswered_ticks == 1
     assert after([Step(), Step(119 * way), Step(238 * way)]).unanswered_ticks == 0
     assert after([Step(500 * way)] * 8).unanswered_ticks == 0
-
-
-def test_it_is_moving_only_in_the_tick_of_a_move_that_ends_no_long_standstill():
-    assert after([*REST[:10], Step(pole=9)]).is_moving
-    assert not after([*REST[:11], Step(pole=9)]).is_moving
-    assert not after([Step(pole=9), *REST]).is_moving

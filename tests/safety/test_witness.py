@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from controller.protocol.messages import Status
-from controller.safety.witness import Slip, Witness
+from controller.safety.witness import Witness
 from tests.safety.scripts import MODEL, ZEROED, Step, both_ways, make_model, make_rig, readings
 
 RIG = make_rig(counts_per_m=100_000)
@@ -45,7 +45,7 @@ def felt_by_free_pole(angle_deg, kick_m_s, counted):
 
 def test_nothing_is_felt_at_first():
     assert Witness().felt_m_s == 0
-    assert (Witness().ticks, Slip().resuming_ticks) == (0, 0)
+    assert Witness().ticks == 0
 
 
 @both_ways
@@ -142,68 +142,9 @@ def test_the_smoothing_begins_as_a_mean_and_is_not_judged_until_it_has_settled()
     """The cart stops, unfelt, in the third tick. The first step only begins the motion."""
     rig, witness = make_rig(counts_per_m=100_000, noise_counts=20.0), Witness()
     felt([Step(600)] * 3 + [Step()] * 2, witness, rig)
-    assert witness.counted_m_s == approx([0, 0, 0.2, 0.3])
+    assert witness.unexplained_m_s == approx([0, 0, -0.2, -0.3], abs=1e-9)
     speeds = felt([Step(3000)] * 16 + [Step()] * 9, rig=rig)
     assert [bool(speed) for speed in speeds].index(True) == 21
-
-
-def slip_after(*ticks):
-    """Each is the unexplained change, the counted one and the speed, as shares of the limit."""
-    slip = Slip()
-    for tick in ticks:
-        slip.observe(*(0.1 * share for share in tick), 0.1)
-    return slip.ticks
-
-
-@both_ways
-def test_a_counted_change_that_the_pole_did_not_feel_is_evidence_of_a_slip(way):
-    assert slip_after((2 * way, -2 * way, 0)) == approx(0.95)
-    assert slip_after((0.3 * way, -0.3 * way, 0)) == approx(0.25 - 0.05)
-    assert slip_after((0.6 * way, -0.4 * way, 0)) == approx((0.36 - 3 * 0.04) / 0.36 - 0.05)
-    assert slip_after((2 * way, 0, 0)) == 0
-    assert slip_after(*[(2 * way, -2 * way, 0)] * 2, (0, 5 * way, 0)) == approx(2 * 0.95 - 1.05)
-
-
-@both_ways
-def test_so_is_a_slowing_that_is_undone_within_700_ms_but_not_a_push_either_way(way):
-    slowing, resuming, quiet = (-way, 0, way), (way, 0, way), (0, 0, way)
-    assert slip_after(slowing, *[quiet] * 68, resuming) == approx(2.95)
-    assert slip_after(slowing, *[quiet] * 69, resuming) == 0
-    assert slip_after(slowing, *[quiet] * 75, resuming) == 0
-    assert slip_after(slowing, slowing) == slip_after(resuming, slowing) == slip_after(resuming) == 0
-    assert slip_after((-0.79 * way, 0, way), resuming) == 0 < slip_after((-0.81 * way, 0, way), resuming)
-    assert slip_after((-1.51 * way, 0, way), resuming) == 0 < slip_after((-1.49 * way, 0, way), resuming)
-
-
-@both_ways
-def test_what_a_swaying_table_adds_to_a_counted_change_is_no_such_evidence(way):
-    resuming = (way, 0, way)
-    assert (
-        slip_after((-way, -4.01 * way, way), resuming) == 0 < slip_after((-way, -3.99 * way, way), resuming)
-    )
-
-
-def test_a_count_that_yields_to_nothing_is_allowed_only_what_one_push_could_do():
-    model = make_model(friction=0.24, reaction=0.003)
-    assert Slip(11).fault(model) is None
-    cause = Slip(11.01).fault(model)
-    assert cause.code == "STEPS_LOST" and "over 0.11 s" in cause.message
-
-
-@pytest.mark.parametrize(("friction", "reaction"), [(0.28, 0.003), (0.0, 0.0065)])
-def test_a_count_that_yields_to_friction_or_to_the_pole_is_a_measurement(friction, reaction):
-    assert Slip(1000).fault(make_model(friction=friction, reaction=reaction)) is None
-
-
-@both_ways
-def test_the_witness_gathers_that_evidence_under_the_brake_too(way):
-    def evidence(script):
-        felt(script, witness := Witness())
-        return witness.slip
-
-    assert evidence([Step(way * 20 * tick, duty=None) for tick in range(20)]).ticks == approx(8 * 0.95)
-    assert evidence([Step(300 * way)] * 20 + [Step(300 * way, -8 * way)] * 6).resuming_ticks
-    assert not evidence([Step(300 * way)] * 20 + [Step(300 * way, 8 * way)] * 6).resuming_ticks
 
 
 def test_the_witness_stays_wary_for_300_ms_after_it_has_felt_something():
@@ -212,13 +153,3 @@ def test_the_witness_stays_wary_for_300_ms_after_it_has_felt_something():
         return witness.agrees
 
     assert not agrees_after(8 + 29) and agrees_after(8 + 30) and agrees_after(8 + 40)
-
-
-def test_a_pole_that_lies_nearly_level_cannot_have_felt_all_of_the_carts_speed():
-    """Off by 0.5 rad, it seems to be slowed by 0.28 m/s. Across it, the cart goes 0.88 of its speed."""
-
-    def slowed(counts):
-        felt([Step(counts)] * 14, witness := Witness(), zero_rad=0.5)
-        return bool(witness.slip.resuming_ticks)
-
-    assert slowed(220) and not slowed(205)

@@ -1,0 +1,137 @@
+"""A count that runs on while the cart stands, as a stepper's does when it stalls.
+
+Summed twice, what the pole's equation leaves unexplained is a distance, whose only noise is the angle's. A
+stall gives it a shape that follows from the count, and a push gives it a bend of any size. Each is tried from
+every start to every end within the latest samples, and the best of each are compared.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from controller.codec import Array
+from controller.model.dynamics import Model
+from controller.model.history import History, Motion
+from controller.model.tracker import MAX_BRIDGED_TICKS
+from controller.protocol.faults import Fault, FaultCode, fault
+from controller.protocol.messages import PERIOD_S
+from controller.rig import GRAVITY_M_S2, Rig
+from controller.sensing.encoders import Reading
+
+FRICTIONLESS = 0.025
+"""A count with less dead band than this may be no measurement, but what was asked. Where one that yields to
+friction disagrees with the pole, a slack belt or a pole that flexes is the likelier cause."""
+EVERY_TICKS, SPAN_TICKS, LEAST_TICKS = 5, 90, 20
+STRIDE_TICKS, LONGEST_PUSH_TICKS = 2, 16
+KEPT_SPEED = 0.7
+"""From one tick to the next, by a cart whose motor has stalled."""
+ROUNDING_COUNTS, LEAST_NOISE_M = 0.29, 0.0003
+ZERO_RAD, OFF_CENTRE_RAD, STICKING_RAD = 0.012, 0.03, 0.003
+BY_GRAVITY, BY_CART, DAMPING_PER_S = 0.01, 0.015, 0.1
+"""These two rows are how far out a sound rig's model may be. BY_ are shares of the pole's constant."""
+LEAST_LOST_M, LEAST_SWING = 0.015, 2.0
+SURE, MISFIT_WEIGHT, ROUGH_SHARE = 12.0, 2.0, 0.02
+"""A stall must explain SURE more than a push; and more again for what it leaves, beyond the noise and this
+share of what it explains."""
+
+
+class Evidence(NamedTuple):
+    """Of the stall that fits best. Sums of squares are in units of the noise's variance."""
+
+    lost_m: float
+    swing: float
+    """The angle's spread since it began, over the noise. A dead sensor feels nothing either."""
+    by_stall: float
+    by_push: float
+    """What each explains."""
+    beyond_noise: float
+    """What there was to explain."""
+
+    def fault(self) -> Fault | None:
+        misfit = max(self.beyond_noise - (1 + ROUGH_SHARE) * self.by_stall, 0.0)
+        is_clear = self.by_stall - self.by_push > SURE + MISFIT_WEIGHT * misfit
+        if not (is_clear and self.lost_m > LEAST_LOST_M and self.swing > LEAST_SWING):
+            return None
+        return fault(
+            FaultCode.STEPS_LOST,
+            f"The pole felt the cart stand while its count ran on for {self.lost_m:.3f} m; the limit is "
+            f"{LEAST_LOST_M:g}: the motor stalled, the belt slipped, or the pole was held",
+        )
+
+
+class LostSteps(Struct):
+    ticks: int = 0
+    """Since the last break in the readings."""
+
+    def check(
+        self, reading: Reading, history: History, model: Model, zero_rad: float, rig: Rig
+    ) -> Fault | None:
+        self.ticks = self.ticks + 1 if 0 < reading.moved_ticks <= MAX_BRIDGED_TICKS else 0
+        if self.ticks % EVERY_TICKS or model.dead_band > FRICTIONLESS:
+            return None
+        motion = history.latest(min(self.ticks, SPAN_TICKS))
+        if motion.joined.sum() < LEAST_TICKS or np.ptp(motion.position_m) < LEAST_LOST_M:
+            return None
+        count_m = math.tau / rig.encoders.pole_counts_per_rev / model.pole_per_m
+        noise_m = math.hypot(reading.noise_counts * count_m, ROUNDING_COUNTS * count_m, LEAST_NOISE_M)
+        return weigh(motion, model, zero_rad, noise_m).fault()
+
+
+def weigh(motion: Motion, model: Model, zero_rad: float, noise_m: float) -> Evidence:
+    doubts, stalls, pushes, unexplained = shapes(motion, model, zero_rad)
+    rows = np.vstack([stalls, pushes, unexplained]) / noise_m
+    doubts, count = doubts / noise_m, len(stalls)
+    # Take out what the doubts could account for, each as far as it is likely.
+    weighted = rows - rows @ doubts.T @ (np.linalg.inv(doubts @ doubts.T + np.eye(len(doubts))) @ doubts)
+    stall_match, stall_size = _between(rows[:count], weighted[:count], rows[-1])
+    push_match, push_size = _between(rows[count:-1], weighted[count:-1], rows[-1])
+    by_stall = np.triu(2 * stall_match - stall_size)
+    by_push = np.tril(np.triu(push_match**2 / (push_size + 1e-3)), LONGEST_PUSH_TICKS // STRIDE_TICKS)
+    start, end = (1 + STRIDE_TICKS * index for index in divmod(by_stall.argmax(), count))
+    return Evidence(
+        float(abs(motion.position_m[end] - motion.position_m[start])),
+        float(motion.angle_rad[start:].std() / model.pole_per_m / noise_m),
+        float(by_stall.max()),
+        float(by_push.max()),
+        float(weighted[-1] @ rows[-1]) - len(unexplained),
+    )
+
+
+def shapes(motion: Motion, model: Model, zero_rad: float) -> tuple[Array, Array, Array, Array]:
+    """Distances, at each sample with an angle: from each error that a sound rig's model may have; from a
+    stall, and a steady push, that begin at each stride and go on; and from the samples themselves."""
+    seen, ticks = motion.joined, np.arange(len(motion.joined))
+    angle = np.interp(ticks, ticks[seen], motion.angle_rad[seen]) - zero_rad
+    sin, cos = np.sin(angle), np.cos(angle)
+    speed, swing = np.diff(motion.position_m) / PERIOD_S, np.diff(angle) / PERIOD_S / model.pole_per_m
+    # These are changes, in one tick, of the speed across the pole.
+    pull, counted = GRAVITY_M_S2 * PERIOD_S, np.diff(speed) * cos[1:-1]
+    by_gravity, by_damping = pull * sin[1:-1], swing[:-1] * PERIOD_S
+    since = ticks[1:-1] - ticks[1::STRIDE_TICKS, None]
+    doubts = [
+        ZERO_RAD * (pull * cos[1:-1] + np.diff(speed) * sin[1:-1]),
+        BY_GRAVITY * by_gravity,
+        BY_CART * counted,
+        DAMPING_PER_S * by_damping,
+        STICKING_RAD * pull * np.sign(by_damping),
+    ]
+    slowing = (since >= 0) * (1 - KEPT_SPEED) * KEPT_SPEED ** np.abs(since)
+    stalls = (since >= 0) * -counted - slowing * np.outer(speed[::STRIDE_TICKS], cos[1:-1])
+    unexplained = by_gravity - np.diff(swing) - model.damping_per_s * by_damping - counted
+    summed = [
+        np.cumsum(np.cumsum(each, -1), -1) * PERIOD_S for each in (doubts, stalls, since >= 0, unexplained)
+    ]
+    off_centre_m = OFF_CENTRE_RAD / model.pole_per_m
+    unknown = np.array([ticks**0, ticks, off_centre_m * sin, off_centre_m * cos])[:, 2:]
+    kept = seen[2:]
+    return np.vstack([summed[0], unknown])[:, kept], summed[1][:, kept], summed[2][:, kept], summed[3][kept]
+
+
+def _between(shapes: Array, weighted: Array, target: Array) -> tuple[Array, Array]:
+    """For one shape less another, which is a cause from a start to an end: its product with the target, and
+    with itself."""
+    match, products = weighted @ target, weighted @ shapes.T
+    sizes = products.diagonal()
+    return match[:, None] - match, sizes[:, None] + sizes - 2 * products
