@@ -19,9 +19,10 @@ from controller.rig import GRAVITY_M_S2
 EVERY_TICKS, SPAN_TICKS, WINDOW_S = 25, 150, 0.21
 LIVELY_M_S, LIVELY_M_S2 = 0.08, 0.5
 """In gentler motion a sticky pivot can feign a slip, and the cart goes little astray."""
-PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03, 1.0]
-"""Of the slip; of errors in the pole's constant, by gravity and by the cart; of its damping and its zero; and
-of gravity's lag in ticks, which would otherwise pass for a slip as the pole falls."""
+PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01]
+"""Of the slip; and of errors in the pole's constant, by gravity and by the cart, its damping and its zero.
+The rest would pass for a slip within one swing: gravity's lag in ticks, the belt's stretch by the cart and by
+the pole, and the pole's sag."""
 KEPT_SHARE = 0.87
 """Of the evidence, from one fit to the next."""
 MOST_SHARE = 0.4
@@ -84,6 +85,7 @@ def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
     rows = Rows(motion, WINDOW_S)
     sin, cos = np.sin(rows.angle - zero_rad), np.cos(rows.angle - zero_rad)
     by_gravity, by_cart = GRAVITY_M_S2 * sin, -rows.acceleration * cos
+    pull = sin * (rows.rate**2 - pole_per_m * GRAVITY_M_S2 * cos)
     return rows.smooth(
         -np.diff(np.abs(np.diff(motion.position_m))) / PERIOD_S**2 * cos,
         by_gravity,
@@ -91,5 +93,12 @@ def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
         rows.rate / pole_per_m,
         GRAVITY_M_S2 * cos + rows.acceleration * sin,
         np.gradient(by_gravity),
+        _twice_differenced(rows.acceleration) * cos,
+        _twice_differenced(pull) * cos,
+        _twice_differenced(sin) / pole_per_m,
         rows.angular_acceleration / pole_per_m - by_gravity - by_cart,
     )
+
+
+def _twice_differenced(values: Array) -> Array:
+    return np.diff(values, 2, prepend=values[:1], append=values[-1:]) / PERIOD_S**2
