@@ -148,7 +148,8 @@ class Controller:
         return None if sample is None else Command(sample.session, sample.tick, Action.BRAKE.value)
 
     def _place_fence(self, reading: Reading) -> Fence:
-        if self.tracker.model is None and reading.zeroed and self._last:
+        may_try = self.tracker.model is None or (self.mode is Mode.SWINGING and self.brake_trial.was_slow)
+        if may_try and reading.zeroed and self._last:
             self.brake_trial.observe(self._last, reading, self.rig)
             self.checks.note_coast(self.brake_trial.tried_coast_s)
         else:

@@ -1,4 +1,4 @@
-"""Until there is a model, the cart may not go much faster than the brake has been tried from."""
+"""At first, the cart may not go much faster than the brake has been tried from."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from controller.rig import Rig
 from controller.sensing.encoders import Reading
 
 FIRST_M_S, FIRST_COUNTS = 0.1, 6
+TELLING_M_S = 0.2
 LEAST_DUTY = 0.08
 GROWTH = 2.5
 LONGEST_TICKS = 14
@@ -27,6 +28,11 @@ class BrakeTrial(Struct):
     """Of the trial in hand. While there is one, the fence allows no drive."""
     from_m: float = 0.0
     peak_m_s: float = 0.0
+
+    @property
+    def was_slow(self) -> bool:
+        """So slow that friction alone may have stopped the cart, which says nothing of the brake."""
+        return self.tried_m_s < TELLING_M_S
 
     def observe(self, last: Reading, reading: Reading, rig: Rig) -> None:
         if abs(last.duty) > LEAST_DUTY and last.duty * last.raw.speed_m_s >= 0 and reading.moved_ticks == 1:

@@ -15,7 +15,7 @@ from controller.rig import Track, load_rig
 from controller.safety.still_pole import DOUBT_TICKS
 from tests.board.wire import require_emulator
 from tests.harness import LocalPlant, simulate, vary
-from tests.learned import at_tick, learned_policy
+from tests.learned import Scripted, at_tick, learned_policy
 from tests.random_rigs import awkward_rig
 
 FOLDER = Path(__file__).parent / "rigs"
@@ -320,3 +320,33 @@ def test_a_bridge_that_coasts_between_pulses_is_kept_within_the_speed_limit():
 def test_a_pole_that_falls_through_the_confirming_probe_shows_no_slip():
     policy = simulate("rod", seed=7200, hold_ticks=1000, max_ticks=15000).controller.proven_policy()
     assert simulate("rod", policy=policy, seed=7206, freeze=True, hold_ticks=100, max_ticks=600).held
+
+
+def test_the_brake_that_tests_the_count_does_not_hide_a_duty_that_is_not_finite():
+    runs, spoiled = [], []
+
+    def duty(tick, state):
+        if getattr(runs[0].controller.supervisor.activity, "braking", False) and not spoiled:
+            spoiled.append(tick)
+            return math.nan
+        return learned_policy().fast.duty(runs[0].controller.state)
+
+    options = {"policy": learned_policy(), "start": "upright", "confirmed": True, "max_ticks": 1200}
+    run = simulate("belt", own=Scripted(duty), observers=lambda run: runs.append(run) or [], **options)
+    assert run.summary["fault"]["code"] == "NON_FINITE"
+
+
+def test_a_cart_that_only_sways_with_its_falling_pole_is_left_alone():
+    """It has almost no brake, so to hold it still would give the rig momentum that nothing takes away."""
+    run = simulate(awkward_rig(52030), seed=0, start="upright", max_ticks=200, keep_reports=True)
+    studying = [report.state for report in run.reports if report.mode == "studying"]
+    assert max(abs(state.position_m + 0.3 * state.speed_m_s) for state in studying) > 0.15
+    assert "centring" not in run.texts("mode")
+
+
+def test_a_brake_that_the_probe_tried_only_slowly_is_tried_again_in_the_swing_up():
+    slow = []
+    note = at_tick(300, lambda run: slow.append(run.controller.brake_trial.was_slow))
+    controller = simulate(awkward_rig(52030), max_ticks=600, observers=note).controller
+    assert slow == [True] and controller.tracker.model.brake_m_s2 is None
+    assert controller.brake_trial.corrected(controller.tracker.model).brake_m_s2 < 1.2

@@ -93,6 +93,10 @@ def test_beyond_the_speed_that_was_tried_the_coast_grows_as_under_dry_friction(w
     assert [trial.coast_s(way * speed) for speed in (0.0, 0.2, 0.4, 1.2)] == approx([0.5, 0.5, 0.5, 1.5])
 
 
+def test_a_trial_from_under_200_mm_a_second_says_little():
+    assert BrakeTrial(tried_m_s=0.199).was_slow and not BrakeTrial(tried_m_s=0.201).was_slow
+
+
 def test_no_brake_is_trusted_to_coast_for_less_than_150_ms():
     assert BrakeTrial().coast_s(0.3) == BrakeTrial(tried_m_s=0.4, tried_coast_s=0.02).coast_s(0.3) == 0.15
 

@@ -45,7 +45,8 @@ class Balance(Activity):
             if effort and abs(now.measured.speed_m_s) < STUCK_M_S:  # a cart that stays stuck shows nothing
                 duty += math.copysign(now.model.dead_band, effort)
         rocking = self._test(now)
-        return 0.0 if self._brakes(now, bool(rocking)) else duty + rocking
+        # A duty that is not finite must still reach the safety layer.
+        return 0.0 if self._brakes(now, bool(rocking)) and math.isfinite(duty) else duty + rocking
 
     def _brakes(self, now: Now, rocks: bool) -> bool:
         """A count that drifts shows only under the brake. Pick a moment when the pole would stay up."""

@@ -22,7 +22,7 @@ LIFTED_NOISES = 5
 PLACE_TICKS = 5
 FREE_FALL_TICKS = 25
 """A study begins by watching the braked rig, which costs no experience."""
-COAST_S = 0.3
+COAST_S, QUIET_RAD_S = 0.3, 1.0
 NO_SWITCHES = (
     "With no end switches, only the cart's count keeps it off the end stops: "
     "pad them, and start the cart 5 cm or more from both"
@@ -134,6 +134,12 @@ class Study(Activity):
 
     mode = Mode.STUDYING
 
+    swing_rad_s: float = 0.0
+    """The pole's rate, along the track."""
+    drift_m_s: float | None = None
+    """The cart's speed when that was last zero. The rest is the pole's doing, and will be undone by it. To
+    oppose that would give the rig momentum, which a weak brake could not take away."""
+
     def review(self, now: Now) -> Trigger | None:
         if now.need != "study":
             now.trainer.job.drop()
@@ -141,7 +147,11 @@ class Study(Activity):
         if self.ticks > FREE_FALL_TICKS and not now.reading.armed:
             now.trainer.study(now.tracker, now.learner, now.learning)
         # Some carts barely slow under the brake. The study goes on after centring.
-        ahead_m = now.state.position_m + COAST_S * now.state.speed_m_s
+        position_m, speed_m_s, angle_rad, rate_rad_s = now.state
+        was_rad_s, self.swing_rad_s = self.swing_rad_s, rate_rad_s * math.cos(angle_rad)
+        if was_rad_s * self.swing_rad_s < 0 or abs(self.swing_rad_s) < QUIET_RAD_S:
+            self.drift_m_s = speed_m_s
+        ahead_m = position_m + COAST_S * (speed_m_s if self.drift_m_s is None else self.drift_m_s)
         return Trigger.OFF_CENTRE if abs(ahead_m) > 0.8 * now.rig.track.half_length_m else None
 
     def note(self, trainer: Trainer) -> str:
