@@ -106,7 +106,8 @@ class FastLearner(BaseLearner, tag="fast"):
             candidate = candidate if objection(tuned) else tuned
         else:
             self.critic = RealCritic(self.settings.critic_rate)
-        self.policy, self.latest, self.refitted, self.rests = candidate, model, False, 1.0
+        self.policy, self.latest, self.refitted = candidate, model, False
+        self.rests, self.has_failed = 1.0, False
 
     def _valued(self, networks: balance.Balance, model: Model) -> balance.Balance:
         """With a Critic of the real cost, as far as the model can foresee that."""

@@ -65,12 +65,14 @@ class LostSteps(Struct):
     ticks: int = 0
     """Since the last break in the readings."""
 
+    def is_due(self, reading: Reading, model: Model) -> bool:
+        """Call it with every reading."""
+        self.ticks = self.ticks + 1 if 0 < reading.moved_ticks <= MAX_BRIDGED_TICKS else 0
+        return not self.ticks % EVERY_TICKS and model.dead_band <= FRICTIONLESS
+
     def check(
         self, reading: Reading, history: History, model: Model, zero_rad: float, rig: Rig
     ) -> Fault | None:
-        self.ticks = self.ticks + 1 if 0 < reading.moved_ticks <= MAX_BRIDGED_TICKS else 0
-        if self.ticks % EVERY_TICKS or model.dead_band > FRICTIONLESS:
-            return None
         motion = history.latest(min(self.ticks, SPAN_TICKS))
         if motion.joined.sum() < LEAST_TICKS or np.ptp(motion.position_m) < LEAST_LOST_M:
             return None

@@ -43,6 +43,11 @@ class OneWaySlip(Struct):
     weight: float = 0.0
     weighted_slip: float = 0.0
 
+    @property
+    def has_worked(self) -> bool:
+        """In the latest tick."""
+        return self.columns is not None or not self.ticks
+
     def check(self, speed_m_s: float, history: History, model: Model, zero_rad: float) -> Fault | None:
         self.ticks, self.was_lively = self.ticks + 1, self.was_lively or abs(speed_m_s) > LIVELY_M_S
         if (columns := self.columns) is not None:

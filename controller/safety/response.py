@@ -104,10 +104,10 @@ class ResponseChecks(Struct):
         )
 
     def _slip(self, reading: Reading, history: History, model: Model, zero_rad: float) -> Fault | None:
-        """A pole whose count has stopped is no witness."""
-        if cause := self.lost_steps.check(reading, history, model, zero_rad, self.rig):
-            return cause
+        """A pole whose count has stopped is no witness. A tick has time for one of the two fits."""
         cause = self.slip.check(reading.raw.speed_m_s, history, model, zero_rad)
+        if self.lost_steps.is_due(reading, model) and not self.slip.has_worked:
+            return self.lost_steps.check(reading, history, model, zero_rad, self.rig)
         return None if self.pole.ticks > DOUBT_TICKS else cause
 
     def _collision(self, reading: Reading, model: Model) -> Fault | None:

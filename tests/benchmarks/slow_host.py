@@ -9,12 +9,13 @@ import numpy as np
 from controller.control.signals import Mode, Request
 from controller.options import checked_options
 from controller.protocol.messages import PERIOD_S, Status
+from controller.rig import load_rig
 from controller.run import Run
 from tests.benchmarks.common import count, parallel, table
 from tests.board.wire import connected, wired
 
 SEEDS, REPEATS, SLOWDOWN = range(30_100, 30_106), 3, 5
-CASES = [("belt", "fast"), ("worn", "fast"), ("belt", "lqr"), ("belt", "paper")]
+CASES = [("belt", "fast"), ("worn", "fast"), ("stepper", "fast"), ("belt", "lqr"), ("belt", "paper")]
 TICKS = 4000
 
 
@@ -50,7 +51,8 @@ class Timed:
 
 def timed_run(name, learner, seed, slowdown):
     """The plant, the summary, whether the pole truly stood at the stop, and the ms from that to the brake."""
-    with connected(wired(name), seed) as (serial, wire), tempfile.TemporaryDirectory() as out:
+    rig = wired(name, bridge=load_rig(name).board.bridge or "pwm-dir")
+    with connected(rig, seed) as (serial, wire), tempfile.TemporaryDirectory() as out:
         plant, world, asked = Timed(serial, wire, slowdown), wire.board.world, []
         options = {"rig": name, "learner": learner, "seed": seed, "out": out, "max_seconds": 3600}
         run = Run(checked_options(options | {"plant": plant}), lambda *_: False, lambda _: None)

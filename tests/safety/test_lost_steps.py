@@ -92,7 +92,10 @@ def test_a_stall_must_have_lost_15_mm_under_a_live_sensor_and_fit_clearly_better
 
 def first_fault(history, script=None, model=MODEL, rig=RIG):
     check, script = LostSteps(), script or [Step()] * 60
-    causes = (check.check(reading, history, model, 0.0, rig) for _, reading in readings(script, rig))
+    causes = (
+        check.is_due(reading, model) and check.check(reading, history, model, 0.0, rig)
+        for _, reading in readings(script, rig)
+    )
     return next(((step, cause.code) for step, cause in enumerate(causes, 1) if cause), None)
 
 

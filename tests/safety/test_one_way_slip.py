@@ -137,6 +137,12 @@ def test_it_fits_at_once_and_then_every_250_ms_but_only_after_lively_motion(way)
     assert fits == [(2, 60), (27, 25), (52, 25), (111, 59), (401, 60)]
 
 
+def test_it_says_in_which_ticks_it_has_worked():
+    *_, (_, history) = swung()
+    check = OneWaySlip()
+    assert [check.check(0.0, history, MODEL, 0.0) or check.has_worked for _ in range(3)] == [1, 1, 0]
+
+
 def test_with_too_few_samples_it_waits_for_the_next_lively_one():
     *_, (_, history) = swung()
     check = OneWaySlip()

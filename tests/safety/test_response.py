@@ -211,6 +211,17 @@ def test_a_still_count_at_an_angle_is_a_dead_pole():
     assert "cannot stay" in found([Step(2)] * 150, model=MODEL, zero_rad=0.5).message
 
 
+def test_a_tick_that_fits_the_slip_leaves_the_stall_for_later():
+    model, history = make_model(friction=0.0, damping=0.2), stepped(stall=range(21, 41))
+
+    def found_at(ticks):
+        checks = ResponseChecks.of(RIG)
+        checks.lost_steps.ticks = ticks
+        return first_fault(lambda *pair: checks.check(*pair, model, 0.0, history), [Step(2, 5)] * 9).step
+
+    assert [found_at(ticks) for ticks in (59, 58, 57)] == [6, 7, 3]
+
+
 def test_with_a_history_a_stall_is_found():
     model, history = make_model(friction=0.0, damping=0.2), stepped(stall=range(21, 41))
     assert found([Step(2, 5)] * 60, model=model, history=history).code == "STEPS_LOST"
