@@ -28,7 +28,7 @@ STRIDE_TICKS, LONGEST_PUSH_TICKS = 2, 16
 KEPT_SPEED = 0.7
 """From one tick to the next, by a cart whose motor has stalled."""
 ROUNDING_COUNTS, LEAST_NOISE_M = 0.29, 0.0003
-ZERO_RAD, OFF_CENTRE_RAD, STICKING_RAD = 0.012, 0.03, 0.003
+ZERO_RAD, OFF_CENTRE_RAD, STICKING_RAD, LAG_TICKS = 0.012, 0.03, 0.003, 0.3
 BY_GRAVITY, BY_CART, DAMPING_PER_S = 0.01, 0.015, 0.1
 """These two rows are how far out a sound rig's model may be. BY_ are shares of the pole's constant."""
 LEAST_LOST_M, LEAST_SWING = 0.015, 2.0
@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
 
     lost_m: float
     swing: float
-    """The angle's spread since it began, over the noise. A dead sensor feels nothing either."""
+    """The angle's spread since its middle, over the noise. A dead sensor feels nothing either."""
     by_stall: float
     by_push: float
     """What each explains."""
@@ -94,7 +94,7 @@ def weigh(motion: Motion, model: Model, zero_rad: float, noise_m: float) -> Evid
     start, end = (1 + STRIDE_TICKS * index for index in divmod(by_stall.argmax(), count))
     return Evidence(
         float(abs(motion.position_m[end] - motion.position_m[start])),
-        float(motion.angle_rad[start:].std() / model.pole_per_m / noise_m),
+        float(motion.angle_rad[(start + end) // 2 :].std() / model.pole_per_m / noise_m),
         float(by_stall.max()),
         float(by_push.max()),
         float(weighted[-1] @ rows[-1]) - len(unexplained),
@@ -118,6 +118,7 @@ def shapes(motion: Motion, model: Model, zero_rad: float) -> tuple[Array, Array,
         BY_CART * counted,
         DAMPING_PER_S * by_damping,
         STICKING_RAD * pull * np.sign(by_damping),
+        LAG_TICKS * np.gradient(counted),
     ]
     slowing = (since >= 0) * (1 - KEPT_SPEED) * KEPT_SPEED ** np.abs(since)
     stalls = (since >= 0) * -counted - slowing * np.outer(speed[::STRIDE_TICKS], cos[1:-1])

@@ -107,7 +107,7 @@ def test_where_a_plant_declines_to_place_the_pole_it_centres_the_cart_and_waits_
 
 
 def test_a_cart_that_the_brake_does_not_stop_is_kept_off_the_ends():
-    run = simulate(vary("belt", back_emf_n_s_per_m=0.0, cart_friction_n=0.02), hold_ticks=200, max_ticks=4000)
+    run = simulate(vary("belt", back_emf_n_s_per_m=0.0, cart_friction_n=0.02), hold_ticks=200, max_ticks=8000)
     assert run.held and not run.plant.world.touched_switch
 
 

@@ -49,13 +49,15 @@ def test_a_stall_and_a_push_leave_their_shapes(way):
 
 def test_each_doubt_is_what_that_error_of_the_model_would_leave():
     history, ticks = stepped(), np.arange(2, 60)
-    zero, gravity, cart, damping, sticking, *others = shapes(history.latest(), MODEL, 0.0)[0]
+    zero, gravity, cart, damping, sticking, lag, *others = shapes(history.latest(), MODEL, 0.0)[0]
     assert unexplained(history, zero_rad=-1e-6) * 0.012e6 == approx(zero, rel=1e-4)
     assert -unexplained(history, replace(MODEL, damping_per_s=0.3)) == approx(damping)
     wrong = unexplained(history, replace(MODEL, pole_per_m=8.0))
     assert 2 * wrong == approx(gravity / 0.01 - cart / 0.015)
     sticky = shapes(stepped(pivot_rad=0.003).latest(), MODEL, 0.0)
     assert sticky[3] == approx(sticky[0][4]) and sticking.any()
+    shifted = np.gradient(cart / 0.015)
+    assert np.diff(lag / 0.3, 2)[2:-2] == approx(np.diff(shifted, 2)[2:-2])
     angle = history.latest().angle_rad[2:]
     assert np.array(others) == approx(
         np.array([ticks**0, ticks, 0.0075 * np.sin(angle), 0.0075 * np.cos(angle)])
@@ -76,7 +78,7 @@ def test_the_evidence_is_that_of_trying_each_start_and_end_in_turn(harm):
     brief = [pushes[a] - pushes[b] for a, b in pairs if b - a <= 8]
     by_push = max((push @ precision @ left) ** 2 / size(push) for push in brief)
     lost_m = abs(motion.position_m[1 + 2 * end] - motion.position_m[1 + 2 * start])
-    swing = motion.angle_rad[1 + 2 * start :].std() * 0.25 / noise_m
+    swing = motion.angle_rad[1 + start + end :].std() * 0.25 / noise_m
     expected = lost_m, swing, by_stall, by_push, size(left) - 58
     assert weigh(motion, MODEL, 0.01, noise_m) == approx(expected, rel=1e-3)
 
