@@ -15,7 +15,8 @@ QUIET_TICKS = 200
 QUIET_DEG = 1.0
 """Nobody can leave a free pole quite still."""
 FEWEST_COUNTS = 64
-LISTEN_TICKS, NOISE_TICKS, MAX_MARKED_SHARE = 100, 300, 0.2
+LISTEN_TICKS, MAX_MARKED_SHARE = 100, 0.2
+NOISE_TICKS, KNOWN_STILL_TICKS = 300, 60
 USUAL_LINES = (
     100,
     128,
@@ -72,7 +73,7 @@ def check_angle_sensor(session: CalibrationSession) -> None:
 
 def noise_counts(session: CalibrationSession) -> float:
     """The rms while the pole hangs still, less that of rounding. A run's own meter is rougher."""
-    session.rest(NOISE_TICKS)
+    session.rest(NOISE_TICKS - KNOWN_STILL_TICKS)
     read = [s.pole_counts for s in session.history[-NOISE_TICKS:] if not s.status & Status.NO_ANGLE]
     power = float(np.square(np.diff(read, 2)).sum()) / 6 / max(len(read) - 2, 1)
     return round(math.sqrt(max(power - 1 / 12, 0.0)), 2)
