@@ -19,10 +19,10 @@ from controller.rig import GRAVITY_M_S2
 EVERY_TICKS, SPAN_TICKS, WINDOW_S = 25, 150, 0.21
 LIVELY_M_S, LIVELY_M_S2 = 0.08, 0.5
 """In gentler motion a sticky pivot can feign a slip, and the cart goes little astray."""
-PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01]
+PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01, 0.015, 0.015]
 """Of the slip; and of errors in the pole's constant, by gravity and by the cart, its damping and its zero.
 The rest would pass for a slip within one swing: gravity's lag in ticks, the belt's stretch by the cart and by
-the pole, and the pole's sag."""
+the pole, the pole's sag, and a sensor that is off centre in either direction."""
 KEPT_SHARE = 0.87
 """Of the evidence, from one fit to the next."""
 MOST_SHARE = 0.4
@@ -90,17 +90,20 @@ def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
     rows = Rows(motion, WINDOW_S)
     sin, cos = np.sin(rows.angle - zero_rad), np.cos(rows.angle - zero_rad)
     by_gravity, by_cart = GRAVITY_M_S2 * sin, -rows.acceleration * cos
+    by_angle = GRAVITY_M_S2 * cos + rows.acceleration * sin
     pull = sin * (rows.rate**2 - pole_per_m * GRAVITY_M_S2 * cos)
     return rows.smooth(
         -np.diff(np.abs(np.diff(motion.position_m))) / PERIOD_S**2 * cos,
         by_gravity,
         by_cart,
         rows.rate / pole_per_m,
-        GRAVITY_M_S2 * cos + rows.acceleration * sin,
-        np.gradient(by_gravity),
+        by_angle,
+        by_angle * rows.rate * PERIOD_S,
         _twice_differenced(rows.acceleration) * cos,
         _twice_differenced(pull) * cos,
         _twice_differenced(sin) / pole_per_m,
+        _twice_differenced(sin) / pole_per_m - by_angle * sin,
+        _twice_differenced(cos) / pole_per_m - by_angle * cos,
         rows.angular_acceleration / pole_per_m - by_gravity - by_cart,
     )
 

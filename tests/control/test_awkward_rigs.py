@@ -319,7 +319,8 @@ def test_a_bridge_that_coasts_between_pulses_is_kept_within_the_speed_limit():
 
 def test_a_pole_that_falls_through_the_confirming_probe_shows_no_slip():
     policy = simulate("rod", seed=7200, hold_ticks=1000, max_ticks=15000).controller.proven_policy()
-    assert simulate("rod", policy=policy, seed=7206, freeze=True, hold_ticks=100, max_ticks=600).held
+    for seed in 7119, 7206:
+        assert simulate("rod", policy=policy, seed=seed, freeze=True, hold_ticks=100, max_ticks=600).held
 
 
 def test_the_brake_that_tests_the_count_does_not_hide_a_duty_that_is_not_finite():

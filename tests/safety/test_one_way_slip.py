@@ -82,7 +82,9 @@ def test_the_columns_are_those_of_the_poles_equation():
     sin, cos = math.sin(0.3), math.cos(0.3)
     expected = [-cos, GRAVITY_M_S2 * sin, cos, 0.2 / 4, GRAVITY_M_S2 * cos - sin]
     pull = 0.2**2 * (-(0.2**2) * sin + 4 * 4 * GRAVITY_M_S2 * sin * cos)
-    expected += [GRAVITY_M_S2 * cos * 0.002, 0, pull * cos, -(0.2**2) * sin / 4, -GRAVITY_M_S2 * sin - cos]
+    by_angle = expected[-1]
+    expected += [by_angle * 0.002, 0, pull * cos, -(0.2**2) * sin / 4]
+    expected += [-(0.2**2 / 4 + by_angle) * each for each in (sin, cos)] + [-GRAVITY_M_S2 * sin - cos]
     assert slip_columns(history.latest(), 4.0, 0.5)[4] == approx(np.array(expected), rel=1e-3, abs=1e-5)
 
 
@@ -104,14 +106,14 @@ def test_the_limit_is_15_mm_a_metre_and_two_and_a_half_standard_errors(way):
 
 @pytest.mark.parametrize(("rms_m_s2", "is_slip"), [(0.49, False), (0.51, True)])
 def test_gentle_motion_is_no_evidence(rms_m_s2, is_slip):
-    check = OneWaySlip(columns=np.outer(rms_m_s2 * (-1.0) ** np.arange(100), [1, *[0] * 8, 0.3]))
+    check = OneWaySlip(columns=np.outer(rms_m_s2 * (-1.0) ** np.arange(100), [1, *[0] * 10, 0.3]))
     assert bool(check.check(0.0, History(), MODEL, 0.0)) == is_slip
 
 
 def test_a_fit_to_gentle_motion_is_never_sure_however_well_it_fits():
-    columns = np.outer(0.5 * (-1.0) ** np.arange(100), [1, *[0] * 8, 0.064])
+    columns = np.outer(0.5 * (-1.0) ** np.arange(100), [1, *[0] * 10, 0.064])
     assert fit_slip(columns) == approx((0.064, 0.04), rel=1e-3)
-    assert fit_slip(np.zeros((100, 10))) == approx((0, 1e7))
+    assert fit_slip(np.zeros((100, 12))) == approx((0, 1e7))
 
 
 def test_evidence_adds_up_and_fades():
@@ -150,12 +152,12 @@ def test_with_too_few_samples_it_waits_for_the_next_lively_one():
     check.check(0.0, history, MODEL, 0.0)
     assert check.columns is None
     check.check(1.0, history, MODEL, 0.0)
-    assert check.columns.shape == (128, 10)
+    assert check.columns.shape == (128, 12)
 
 
-def test_an_error_that_could_be_any_of_the_nine_is_shared_by_their_likely_sizes():
-    check, variances = OneWaySlip(), np.array([0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 0.2, 0.1, 0.1]) ** 2
-    check.columns = np.outer(2 * np.sin(np.arange(100)), [*[1] * 6, 1e3, 1e4, 10, 0.1])
+def test_an_error_that_could_be_any_of_them_is_shared_by_their_likely_sizes():
+    check, variances = OneWaySlip(), np.array([0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
+    check.columns = np.outer(2 * np.sin(np.arange(100)), [*[1] * 6, 1e3, 1e4, 10, 10, 10, 0.1])
     assert check.check(0.0, History(), MODEL, 0.0) is None
     share = variances[0] / variances.sum()
     assert check.weighted_slip / check.weight == approx(0.1 * share, rel=1e-3)
