@@ -33,6 +33,8 @@ class History(Struct):
     def keep_only(self, count: int) -> None:
         self.rows[np.arange(self.count, self.count + CAPACITY - count) % CAPACITY, 3] = False
 
-    def latest(self, count: int = CAPACITY) -> Motion:
-        rows = self.rows[np.arange(self.count - min(count, self.count, CAPACITY), self.count) % CAPACITY]
+    def latest(self, count: int = CAPACITY, but: int = 0) -> Motion:
+        """The last `count` samples, without the last `but` of them."""
+        first = self.count - min(count, self.count, CAPACITY)
+        rows = self.rows[np.arange(first, self.count - but) % CAPACITY]
         return Motion(rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3] > 0)

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from controller.codec import Array
 from controller.model.dynamics import Model
-from controller.model.history import History, Motion
+from controller.model.history import CAPACITY, History, Motion
 from controller.model.tracker import MAX_BRIDGED_TICKS
 from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import PERIOD_S
@@ -23,7 +23,7 @@ from controller.sensing.encoders import Reading
 FRICTIONLESS = 0.025
 """A count with less dead band than this may be no measurement, but what was asked. Where one that yields to
 friction disagrees with the pole, a slack belt or a pole that flexes is the likelier cause."""
-EVERY_TICKS, SPAN_TICKS, LEAST_TICKS = 5, 90, 20
+EVERY_TICKS, CATCHING_UP_TICKS, SPAN_TICKS, LEAST_TICKS = 5, 15, 90, 20
 STRIDE_TICKS, LONGEST_PUSH_TICKS = 2, 16
 KEPT_SPEED = 0.7
 """From one tick to the next, by a cart whose motor has stalled."""
@@ -64,16 +64,21 @@ class Evidence(NamedTuple):
 class LostSteps(Struct):
     ticks: int = 0
     """Since the last break in the readings."""
+    unjudged_ticks: int = 0
+    """What happens before there is a model is judged once there is one."""
 
-    def is_due(self, reading: Reading, model: Model) -> bool:
-        """Call it with every reading."""
+    def observe(self, reading: Reading) -> None:
         self.ticks = self.ticks + 1 if 0 < reading.moved_ticks <= MAX_BRIDGED_TICKS else 0
-        return not self.ticks % EVERY_TICKS and model.dead_band <= FRICTIONLESS
+        self.unjudged_ticks = min(self.unjudged_ticks + 1, self.ticks, CAPACITY)
+
+    def is_due(self, model: Model) -> bool:
+        return self.unjudged_ticks >= EVERY_TICKS and model.dead_band <= FRICTIONLESS
 
     def check(
         self, reading: Reading, history: History, model: Model, zero_rad: float, rig: Rig
     ) -> Fault | None:
-        motion = history.latest(min(self.ticks, SPAN_TICKS))
+        self.unjudged_ticks = ago = max(self.unjudged_ticks - CATCHING_UP_TICKS, 0)
+        motion = history.latest(min(self.ticks, ago + SPAN_TICKS), but=ago)
         if motion.joined.sum() < LEAST_TICKS or np.ptp(motion.position_m) < LEAST_LOST_M:
             return None
         count_m = math.tau / rig.encoders.pole_counts_per_rev / model.pole_per_m

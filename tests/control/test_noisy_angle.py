@@ -128,6 +128,14 @@ def test_a_brief_stall_in_a_swing_up_is_noticed():
     assert run.summary["fault"]["code"] == "STEPS_LOST"
 
 
+def test_steps_that_were_lost_before_there_was_a_model_are_noticed_before_the_swing_up():
+    run = simulate(
+        vary("stepper", [{"at_s": 0.5, "encoder": "cart", "defect": "loses-steps", "size": 2000}]),
+        max_ticks=600,
+    )
+    assert run.summary["fault"]["code"] == "STEPS_LOST" and "swinging" not in run.texts("mode")
+
+
 def test_pushes_on_a_steppers_pole_are_no_stall():
     pushes = [{"at_s": 1 + n, "push_n_s": 0.008 * (-1) ** n, "over_s": 0.1 * n} for n in range(3)]
     assert standing("stepper", pushes).held

@@ -92,13 +92,20 @@ def test_a_stall_must_have_lost_15_mm_under_a_live_sensor_and_fit_clearly_better
     assert clear._replace(by_push=68.1, beyond_noise=112.0).fault() is None
 
 
-def first_fault(history, script=None, model=MODEL, rig=RIG):
-    check, script = LostSteps(), script or [Step()] * 60
-    causes = (
-        check.is_due(reading, model) and check.check(reading, history, model, 0.0, rig)
-        for _, reading in readings(script, rig)
-    )
-    return next(((step, cause.code) for step, cause in enumerate(causes, 1) if cause), None)
+def first_fault(history, script=None, model=MODEL, rig=RIG, modelled_from=0):
+    check = LostSteps()
+    for step, (_, reading) in enumerate(readings(script or [Step()] * 60, rig), 1):
+        check.observe(reading)
+        is_due = step >= modelled_from and check.is_due(model)
+        if cause := is_due and check.check(reading, history, model, 0.0, rig):
+            return step, cause.code
+    return None
+
+
+def test_a_stall_from_before_there_was_a_model_is_found_15_samples_a_tick():
+    history = stepped(stall=range(21, 41), ticks=400)
+    assert first_fault(history, [Step()] * 450) is None
+    assert first_fault(history, [Step()] * 450, modelled_from=400) == (402, "STEPS_LOST")
 
 
 @both_ways
@@ -114,7 +121,7 @@ def test_a_count_that_yields_to_friction_is_a_measurement():
     assert first_fault(history, model=replace(MODEL, friction_m_s2=0.51)) is None
 
 
-def weighings(history, script, rig=RIG):
+def weighings(history, script, rig=RIG, **options):
     """How many samples each was given, and what noise."""
     seen = []
 
@@ -124,7 +131,7 @@ def weighings(history, script, rig=RIG):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(weigh.__globals__, "weigh", note)
-        first_fault(history, script, rig=rig)
+        first_fault(history, script, rig=rig, **options)
     return seen
 
 
@@ -135,6 +142,8 @@ def test_it_looks_every_fifth_tick_at_20_to_90_samples_since_the_last_break():
     assert spans([Step()] * 100) == [*range(20, 91, 5), 90, 90]
     assert spans([Step()] * 21 + [Step(ticks=2)] + [Step()] * 3) == [20, 25]
     assert spans([Step()] * 21 + [Step(ticks=3)] + [Step()] * 19) == [20]
+    late = weighings(stepped(ticks=1500), [Step()] * 1503, modelled_from=1500)
+    assert [span for span, _ in late] == [29, 43, 57]
     assert spans([Step()] * 21 + [Step(ticks=0)] + [Step()] * 20) == [20, 20]
 
 
@@ -155,5 +164,5 @@ def test_it_begins_at_a_break_and_a_pole_at_rest_gives_finite_evidence():
     history = History()
     for tick in range(30):
         history.add(tick / 100, math.pi, 0.0, True)
-    assert LostSteps().ticks == 0
+    assert LostSteps() == LostSteps(0, 0)
     assert weigh(history.latest(), MODEL, 0.0, 0.001) == approx((0, 0, 0, 0, -28), abs=1e-6)

@@ -216,10 +216,10 @@ def test_a_tick_that_fits_the_slip_leaves_the_stall_for_later():
 
     def found_at(ticks):
         checks = ResponseChecks.of(RIG)
-        checks.lost_steps.ticks = ticks
+        checks.lost_steps.ticks, checks.lost_steps.unjudged_ticks = 60, ticks
         return first_fault(lambda *pair: checks.check(*pair, model, 0.0, history), [Step(2, 5)] * 9).step
 
-    assert [found_at(ticks) for ticks in (59, 58, 57)] == [6, 7, 3]
+    assert [found_at(ticks) for ticks in (4, 3, 2, 1)] == [3, 3, 3, 4]
 
 
 def test_with_a_history_a_stall_is_found():
