@@ -29,6 +29,8 @@ MOST_SHARE = 0.4
 """One span alone, such as the probe's, can mislead by more than its standard error says."""
 GENTLE_ERROR = 0.01
 """At 1 m/s² rms, and more in gentler motion, of which a robust fit may keep too few rows to be so sure."""
+CHANGE_ERROR = 0.3
+"""Of the change since the fit before. A push can mislead one fit, but a slip shows in the next as well."""
 LEAST_ERROR, SURE = 0.003, 2.5
 MOST_SLIP = 0.015
 """The count's error, as a share of the travel both ways. Rough rigs with sound counts show half of it."""
@@ -40,6 +42,7 @@ class OneWaySlip(Struct):
     """Both are since the last fit. The first is of the probe, as soon as there is a model."""
     columns: Array | None = None
     """Those of the fit that is due in the next tick. To do both in one would make it too long."""
+    last_slip: float | None = None
     weight: float = 0.0
     weighted_slip: float = 0.0
 
@@ -55,7 +58,11 @@ class OneWaySlip(Struct):
             self.ticks, self.was_lively, self.columns = 0, False, None
             if columns[:, 0].std() < LIVELY_M_S2:
                 return None
-            return self.weigh(*fit_slip(columns), new_share)
+            slip, error = fit_slip(columns)
+            if self.last_slip is not None:
+                error = max(error, CHANGE_ERROR * abs(slip - self.last_slip))
+            self.last_slip = slip
+            return self.weigh(slip, error, new_share)
         if self.was_lively and self.ticks >= EVERY_TICKS - 1:
             try:
                 self.columns = slip_columns(history.latest(SPAN_TICKS), model.pole_per_m, zero_rad)

@@ -116,6 +116,18 @@ def test_a_fit_to_gentle_motion_is_never_sure_however_well_it_fits():
     assert fit_slip(np.zeros((100, 12))) == approx((0, 1e7))
 
 
+@both_ways
+def test_a_fit_that_differs_from_the_one_before_is_less_sure(way):
+    def weight(last_slip):
+        columns = np.outer(3 * (-1.0) ** np.arange(100), [1, *[0] * 10, 0.1 * way])
+        check = OneWaySlip(columns=columns, last_slip=last_slip * way)
+        check.check(0.0, History(), MODEL, 0.0)
+        assert check.last_slip == approx(0.1 * way)
+        return check.weight
+
+    assert weight(0.02) == approx(0.4 / (0.024**2 + 0.003**2), rel=1e-3) and weight(0.1) > 20 * weight(0.02)
+
+
 def test_evidence_adds_up_and_fades():
     check = OneWaySlip()
     assert check.weigh(0.026, 0.004, 1.0) is None and check.weigh(0.026, 0.004, 1.0)

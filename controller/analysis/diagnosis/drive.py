@@ -229,8 +229,7 @@ def judge_fault(stretch: Stretch, code: str, reach_m: Sequence[float], rig: Rig)
         evidence = f"An end switch opened with the count {short_m * 1e3:.0f} mm short of the end."
         return Finding("CART_SLIPS", evidence, advice, plot)
     if code == "STEPS_LOST" and rig.board.stepper:
-        lost_m = abs(stretch.residual_m_s2[-SKIP_SIDE_TICKS * 2 :].cumsum().sum()) * PERIOD_S**2
-        evidence = f"The motor was given about {lost_m * 1e3:.0f} mm of steps that the pole did not feel."
+        evidence = "The motor was given steps that the pole did not feel."
         return Finding("CART_SLIPS", evidence, _slip_advice(rig), plot)
     if code == "WRONG_DIRECTION" and (waited_ticks := _first_wait_ticks(stretch, rig)) > LATE_TICKS:
         evidence = (
