@@ -35,6 +35,8 @@ LEAST_LOST_M, LEAST_SWING = 0.015, 2.0
 SURE, MISFIT_WEIGHT, ROUGH_SHARE = 12.0, 2.0, 0.02
 """A stall must explain SURE more than a push; and more again for what it leaves, beyond the noise and this
 share of what it explains."""
+FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 3.0, 20.0
+"""This loss can put the cart on a stop, so less will do, if the stall explains more than chance would."""
 
 
 class Evidence(NamedTuple):
@@ -51,7 +53,8 @@ class Evidence(NamedTuple):
 
     def fault(self) -> Fault | None:
         misfit = max(self.beyond_noise - (1 + ROUGH_SHARE) * self.by_stall, 0.0)
-        is_clear = self.by_stall - self.by_push > SURE + MISFIT_WEIGHT * misfit
+        sure = FAR_SURE if self.lost_m > FAR_M and self.by_stall > BEYOND_CHANCE else SURE
+        is_clear = self.by_stall - self.by_push > sure + MISFIT_WEIGHT * misfit
         if not (is_clear and self.lost_m > LEAST_LOST_M and self.swing > LEAST_SWING):
             return None
         return fault(

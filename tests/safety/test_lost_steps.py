@@ -92,6 +92,13 @@ def test_a_stall_must_have_lost_15_mm_under_a_live_sensor_and_fit_clearly_better
     assert clear._replace(by_push=68.1, beyond_noise=112.0).fault() is None
 
 
+def test_a_stall_of_over_5_cm_need_only_fit_a_little_better_than_a_push():
+    far = Evidence(lost_m=0.0501, swing=9.0, by_stall=20.1, by_push=17.0, beyond_noise=0.0)
+    assert far.fault()
+    for change in {"lost_m": 0.0499}, {"by_push": 17.2}, {"by_stall": 19.9, "by_push": 16.0}:
+        assert far._replace(**change).fault() is None
+
+
 def first_fault(history, script=None, model=MODEL, rig=RIG, modelled_from=0):
     check = LostSteps()
     for step, (_, reading) in enumerate(readings(script or [Step()] * 60, rig), 1):
