@@ -24,6 +24,8 @@ SPREAD = 0.3
 """Speeds agree if they are within a count and this share."""
 SLACK_M, ONWARD_M_S = 0.002, 0.004
 """A test is clear if the count ran on this far; or came in this much faster, which takes up the slack."""
+MOST_SLOWING = 0.02
+"""A drift keeps its pace. A cart that rolls on, with less friction than its model's, loses more of it."""
 LEAST_TESTS, LEAST_CLEAR_TESTS = 8, 4
 MOST_SHARE = 0.12
 """The error that the tests must add up to, in half tracks: about the room beyond the fence."""
@@ -37,6 +39,8 @@ class Streak(Struct):
     speed_m_s: float = 0.0
     seconds: float = 0.0
     """From the first to the last."""
+    slowing_m: float = 0.0
+    """How much further the count went in the tests' first halves than in their second, less MOST_SLOWING."""
 
 
 class Drift(Struct):
@@ -68,11 +72,14 @@ class Drift(Struct):
         braked_m, self.braked_m = self.braked_m, []
         if len(braked_m) < least_ticks:
             return None
-        self._note(braked_m, 1.5 / rig.encoders.cart_counts_per_m)
+        self._note(braked_m, rounding_m := 1.5 / rig.encoders.cart_counts_per_m)
         streak, limit_m = self.streak, MOST_SHARE * rig.track.half_length_m
         allowed_s = limit_m / abs(streak.speed_m_s) if streak.tests else math.inf
         self.waited_s, self.due_s = 0.0, min(allowed_s / LEAST_TESTS, EVERY_S)
         if streak.tests < LEAST_TESTS or streak.clear_tests < LEAST_CLEAR_TESTS or streak.seconds < allowed_s:
+            return None
+        if streak.slowing_m > rounding_m * math.sqrt(streak.tests):
+            self.streak = Streak()
             return None
         return fault(
             FaultCode.COUNT_JUMP,
@@ -91,6 +98,7 @@ class Drift(Struct):
             return
         streak.seconds += self.waited_s if streak.tests else 0.0
         streak.tests += 1
+        streak.slowing_m += abs(middle - first) - abs(last - middle) - MOST_SLOWING * abs(moved_m)
         streak.speed_m_s += (moved_m / watched_s - streak.speed_m_s) / streak.tests
         onward_m_s = math.copysign(1, moved_m) * ((braked_m[1] - braked_m[0]) / PERIOD_S - streak.speed_m_s)
         streak.clear_tests += onward_m_s > ONWARD_M_S or self._crosses_slack(braked_m)

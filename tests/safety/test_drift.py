@@ -119,3 +119,16 @@ def test_a_cart_that_may_roll_by_itself_is_not_tested(way):
 def test_a_slope_that_the_model_comes_to_see_does_not_end_the_tests():
     drift, models = Drift(), iter([MODEL, *[replace(MODEL, bias_m_s2=2.0)] * 900])
     assert first_fault(lambda *pair: drift.check(*pair, next(models), RIG), braked([20] * 13) * 9, RIG)
+
+
+@both_ways
+def test_a_cart_that_rolls_on_and_slows_is_no_drift(way):
+    """Eight tests may slow by 2% of their travel, and by 1.5 counts times the root of their number."""
+
+    def found(*slower):
+        tests = [braked([50 * way] * 12 + [(50 - less) * way]) for less in slower]
+        return after([step for test in tests for step in test])
+
+    assert found(*[8] * 6, 9, 9)[1]
+    drift, cause = found(*[8] * 5, 9, 9, 9)
+    assert cause is None and drift.streak.tests == 0
