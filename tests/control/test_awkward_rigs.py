@@ -16,7 +16,7 @@ from controller.safety.still_pole import DOUBT_TICKS
 from tests.board.wire import require_emulator
 from tests.harness import LocalPlant, simulate, vary
 from tests.learned import Scripted, at_tick, learned_policy
-from tests.random_rigs import awkward_rig
+from tests.random_rigs import awkward_rig, parts_rig
 
 FOLDER = Path(__file__).parent / "rigs"
 STICKY = {"breakaway_ratio": 1.8, "pivot_friction_n_m": 0.002}
@@ -351,3 +351,16 @@ def test_a_brake_that_the_probe_tried_only_slowly_is_tried_again_in_the_swing_up
     controller = simulate(awkward_rig(52030), max_ticks=600, observers=note).controller
     assert slow == [True] and controller.tracker.model.brake_m_s2 is None
     assert controller.brake_trial.corrected(controller.tracker.model).brake_m_s2 < 1.2
+
+
+def test_a_cart_that_slides_is_not_driven_against_a_pole_that_topples_in_the_confirming_probe():
+    run = simulate(
+        awkward_rig(56002), policy=learned_policy(), start="upright", max_ticks=130, keep_reports=True
+    )
+    assert 0.5 < max(abs(each.state.angle_rad) for each in run.reports if each.mode == "probing") < 0.6
+    assert not touches_an_end_stop(run)
+
+
+def test_a_stepper_whose_first_fit_finds_friction_is_not_taken_to_drift():
+    run = simulate(parts_rig(56004, "stepper", "as5600"), start="upright", seed=56004, max_ticks=1300)
+    assert run.summary["fault"] is None and run.controller.checks.drift.holds

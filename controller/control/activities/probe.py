@@ -12,6 +12,8 @@ FIRST_LEVEL = 0.2
 TOP_LEVEL = 0.8
 PATIENCE_TICKS = 9
 """A step that has moved no count by then is over."""
+FALLEN_RAD, SLIDING_COAST_S = 0.5, 0.15
+"""To drive against a falling pole gives the rig momentum, which a cart that slides would carry to a stop."""
 TURN_BACK_SHARE = 0.25
 LOOK_AHEAD_S = 0.15
 BRISK_CROSSING_S = 0.5
@@ -60,6 +62,10 @@ class Probe(Activity):
         self.step_ticks, self.from_m = 0, now.measured.position_m
 
     def review(self, now: Now) -> Trigger | None:
+        _, _, angle_rad, rate_rad_s = now.state
+        topples = FALLEN_RAD < abs(angle_rad) < math.pi / 2 and angle_rad * rate_rad_s > 0
+        if topples and now.checks.cart.coast_s > SLIDING_COAST_S:
+            return Trigger.DONE
         ticks = CONFIRMING_TICKS if now.tracker.loaded else TICKS
         is_unanswered = now.checks.cart.still.ticks > PATIENCE_TICKS
         return Trigger.DONE if self.ticks >= ticks + UNANSWERED_TICKS * is_unanswered else None
