@@ -22,7 +22,8 @@ STARTS = 8
 """Sticking makes the cost of a single run scatter by a tenth, for either controller."""
 TAP_RAD = 0.03
 """A tap adds this times the pole's frequency to its rate."""
-TAPS_AT_S = [3, 7, 11, 15, 19]
+TAPS_AT_S = [5, 9, 13, 17, 21]
+"""The first 1.6 s go to the probe that confirms the policy."""
 LARGEST_TAP_RAD = 0.8
 
 
