@@ -88,14 +88,15 @@ def trial(rig, policy, regulator, seconds, taps=(), seed=SEED):
 
 
 def judge(rig, policy, regulator):
-    """(mean cost under taps, rms angle in degrees, rms position in mm, largest tap in rad/s)"""
+    """(mean cost under taps, rms angle in degrees, rms position in mm, largest tap in rad/s, falls)"""
     model = true_model(rig.physics)
     taps = [(at_s, TAP_RAD * (-1) ** index) for index, at_s in enumerate(TAPS_AT_S)]
     tapped = [trial(rig, policy, regulator, 23, taps, SEED + start) for start in range(STARTS)]
     quiet = trial(rig, policy, regulator, 30)
-    if any(rows is None for rows in [*tapped, quiet]):
-        return (math.nan,) * 4
-    position, speed, angle, duty = np.concatenate(tapped).T
+    stood = [rows for rows in tapped if rows is not None]
+    if quiet is None or not stood:
+        return (math.nan,) * 5
+    position, speed, angle, duty = np.concatenate(stood).T
     effort = np.where(speed != 0, duty - model.dead_band * np.sign(speed), 0.0)
     cost = cost_for(model, rig.position_limit_m)((position, speed, angle, None), effort).mean()
     position_m, _, angle_rad, _ = np.sqrt((quiet[1000:] ** 2).mean(axis=0))
@@ -105,7 +106,8 @@ def judge(rig, policy, regulator):
         low, high = (
             (low, middle) if trial(rig, policy, regulator, 9, [(5, middle)]) is None else (middle, high)
         )
-    return cost, math.degrees(angle_rad), position_m * 1000, low * model.pole_frequency_rad_s
+    largest_rad_s = low * model.pole_frequency_rad_s
+    return cost, math.degrees(angle_rad), position_m * 1000, largest_rad_s, STARTS - len(stood)
 
 
 def compare(rig):
@@ -123,6 +125,7 @@ def run():
             f"`{rig.name}`",
             f"{ours[0] / theirs[0]:.2f}",
             *(f"{ours[i]:.{digits}f} / {theirs[i]:.{digits}f}" for i, digits in ((1, 3), (2, 1), (3, 2))),
+            f"{ours[4]} / {theirs[4]}",
         ]
         for rig, (ours, theirs) in zip(rigs, results, strict=True)
     ]
@@ -132,13 +135,15 @@ def run():
         "Rms angle, °",
         "Rms position, mm",
         "Largest tap survived, rad/s",
+        "Runs that fell",
     ]
     return f"""## Control quality, against an LQR
 
 The default learner's policy, frozen after it has held for 30 s, against python-control's `dlqr`. The LQR has
 the true physics and the same encoders, and is lent our estimator, delay prediction and friction
 compensation, all with the true values. Both minimise the learner's quadratic cost, which is measured on the
-plant's true state over {STARTS} runs of 23 s with five taps each. Steadiness is over 20 s without taps.
+plant's true state over {STARTS} runs of 23 s with five taps each, leaving out any that fell.
+Steadiness is over 20 s without taps.
 Pairs are ours / LQR's.
 
 {table(header, rows)}
