@@ -26,14 +26,16 @@ def ask_for_priority() -> bool:
     """Real-time priority for this thread, if the system grants it. Child processes do not inherit it.
 
     The other threads get a little less: one of them may hold the interpreter's lock or carry our messages,
-    and must not be kept waiting by some other program either.
+    and must not be kept waiting by some other program either. A thread of ZeroMQ's that has yet to name
+    itself is left alone: it would abort the process on finding this policy.
     """
     try:
         policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK
+        ours = {thread.native_id for thread in threading.enumerate()}
         for task in Path("/proc/self/task").iterdir():
             priority = LOOP_PRIORITY if int(task.name) == threading.get_native_id() else OTHER_PRIORITY
             with contextlib.suppress(ProcessLookupError, FileNotFoundError):
-                if not (task / "comm").read_bytes().startswith(b"%d/ZMQ" % ORDINARY_THREADS):
+                if int(task.name) in ours or (task / "comm").read_bytes().startswith(b"ZMQ"):
                     os.sched_setscheduler(int(task.name), policy, os.sched_param(priority))
     except (AttributeError, OSError):
         return False
