@@ -1,6 +1,8 @@
+import _thread
 import os
 import stat
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,17 @@ def test_callers_cannot_use_up_real_time_priority(stack, monkeypatch):
     )
     assert realtime.ask_for_priority()
     assert raised and not [name for name in raised if name.startswith("1/ZMQ")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="priority is asked for on Linux only")
+def test_a_librarys_thread_that_has_no_name_yet_gets_no_priority(monkeypatch):
+    nameless, raised, done = [], [], threading.Event()
+    _thread.start_new_thread(lambda: nameless.append(threading.get_native_id()) or done.wait(10), ())
+    until(lambda: nameless)
+    monkeypatch.setattr(os, "sched_setscheduler", lambda task, *_: raised.append(task))
+    realtime.ask_for_priority()
+    done.set()
+    assert threading.get_native_id() in raised and nameless[0] not in raised
 
 
 def test_a_folder_that_others_control_is_refused(tmp_path, monkeypatch):
