@@ -99,6 +99,7 @@ def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
     by_gravity, by_cart = GRAVITY_M_S2 * sin, -rows.acceleration * cos
     by_angle = GRAVITY_M_S2 * cos + rows.acceleration * sin
     pull = sin * (rows.rate**2 - pole_per_m * GRAVITY_M_S2 * cos)
+    sag = _twice_differenced(sin) / pole_per_m
     return rows.smooth(
         -np.diff(np.abs(np.diff(motion.position_m))) / PERIOD_S**2 * cos,
         by_gravity,
@@ -108,8 +109,8 @@ def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
         by_angle * rows.rate * PERIOD_S,
         _twice_differenced(rows.acceleration) * cos,
         _twice_differenced(pull) * cos,
-        _twice_differenced(sin) / pole_per_m,
-        _twice_differenced(sin) / pole_per_m - by_angle * sin,
+        sag,
+        sag - by_angle * sin,
         _twice_differenced(cos) / pole_per_m - by_angle * cos,
         rows.angular_acceleration / pole_per_m - by_gravity - by_cart,
     )
