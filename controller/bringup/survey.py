@@ -11,8 +11,9 @@ from controller.control.hanging import HangingFit
 from controller.control.leg import Leg
 from controller.control.move import STOPPING_M, SWITCHES, Move, creep_m_s, safe_speed_m_s
 from controller.control.throttle import MOVING_M_S
-from controller.model.fit import Rows, fit_cart
+from controller.model.fit import fit_cart
 from controller.model.history import Motion
+from controller.model.rows import Rows
 from controller.model.shooting import Unknown, shoot
 from controller.model.windows import pole_problem, pole_unknowns, tiled
 from controller.protocol.faults import Fault, FaultCode

@@ -153,14 +153,14 @@ class Controller:
             self.brake_trial.observe(self._last, reading, self.rig)
             self.checks.note_coast(self.brake_trial.tried_coast_s)
         else:
-            self.brake_trial.ticks = 0
+            self.brake_trial.cancel()
         # A pole that cannot be seen may drag the cart any way, so the fence then relies on no model.
         doubted = self.checks.pole.is_doubted
         model, (unseen_m, unseen_m_s) = self._model(reading), self.checks.cart.unseen
         if model and self._last and reading.moved_ticks:
             self.momentum.observe(self._last, reading, model, self.checks.pole.ticks)
             unseen_m_s += self.momentum.hidden_m_s
-        trusted = self.brake_trial.corrected(model) if model and not doubted else None
+        trusted = None if doubted else model
         unseen, counted_m_s = (unseen_m, unseen_m_s), reading.raw.speed_m_s
         return Fence(self.rig, self.state, trusted, self.brake_trial, unseen, doubted, counted_m_s)
 
@@ -181,6 +181,9 @@ class Controller:
         is_seen = not (reading.blind_ticks or (self._last and self._last.blind_ticks))
         is_free = is_seen and self.mode not in HANDLED_MODES
         self.tracker.record(reading.raw, reading.duty, reading.moved_ticks * is_free)
+        if self.brake_trial.has_ended:
+            self.tracker.judge_brake()
+            self.trainer.warn_of_brake(self.tracker.model)
         if self.mode is Mode.BALANCING and abs(self.measured.angle_rad) < UPRIGHT_RAD:
             self.tracker.trim_zero(self.estimator.lean_rad, reading.raw.position_m)
         elif is_free and not self.trainer.job:

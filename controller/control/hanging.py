@@ -6,9 +6,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from controller.model.fit import Rows, fit_free_pole
+from controller.model.fit import fit_free_pole
 from controller.model.history import Motion
 from controller.model.regression import median_size
+from controller.model.rows import Rows
 from controller.protocol.messages import FULL_DUTY, PERIOD_S, Sample, Status, signed
 from controller.rig import GRAVITY_M_S2, Rig
 from controller.safety.stillness import still_counts
@@ -111,11 +112,9 @@ def unexplained_jolt_m_s(motion: Motion, first_row: int, least_m_s: float) -> fl
     """The greatest change of speed, from this row on, that the pole and the count disagree on, if any."""
     rows = Rows(motion, WINDOWS_S[-1])
     by_gravity, by_cart, damping_per_s, pull = fit_free_pole(rows, 0.0).values.tolist()
-    sin, cos = np.sin(rows.angle), np.cos(rows.angle)
+    terms = rows.terms(0.0)
     expected = (
-        by_gravity * GRAVITY_M_S2 * sin
-        + (pull - by_cart * rows.acceleration) * cos
-        - damping_per_s * rows.rate
+        by_gravity * terms.by_gravity + by_cart * terms.by_cart + pull * terms.cos - damping_per_s * rows.rate
     )
     for window_s in JOLT_WINDOWS_S:
         smoother = Rows(motion, window_s)

@@ -69,8 +69,8 @@ TRANSITIONS: list[tuple[Kinds, set[Trigger], Condition | None, type[AnyActivity]
     ((SwingUp,), {DONE}, None, Steady),
     ((Steady,), {DONE}, None, Balance),
     # Every other ending leads towards the next trial.
-    (ACTIVE, {DONE, FAILED}, needs_centring, Centre),
     (ACTIVE, {DONE, FAILED}, needs_study, Study),
+    (ACTIVE, {DONE, FAILED}, needs_centring, Centre),
     (ACTIVE, {DONE, FAILED}, needs_lifting, Wait),
     (ACTIVE, {DONE, FAILED}, needs_probe, Probe),
     (ACTIVE, {DONE, FAILED}, learner_swings, Balance),

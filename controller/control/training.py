@@ -8,7 +8,7 @@ from msgspec import Struct
 from controller.learning import swing
 from controller.learning.learner import BaseLearner
 from controller.model.dynamics import DRY_COAST_S, LEAST_SPEED_M_S, LONGEST_COAST_S, Model
-from controller.model.fit import PoorData
+from controller.model.rows import PoorData
 from controller.model.tracker import GOOD_FIT, USABLE_FIT, Tracker
 from controller.model.work import Job, Work, part
 from controller.rig import Rig
@@ -84,7 +84,7 @@ class Trainer(Struct, dict=True):
                 # From upright the next trial is the best probe there is; from hanging, probing costs little.
                 strict = self.swings and not (self.poor_fits or tracker.loaded)
                 is_new = yield from part(tracker.fit(GOOD_FIT if strict else USABLE_FIT), 0.0, share)
-                self._warn_of_brake(tracker)
+                self.warn_of_brake(tracker.model)
             assert tracker.model is not None
             if (is_new and learning) or not learner.is_trained:
                 yield from part(learner.train(tracker.model), share, 2 * share, SLICES_AT_REST)
@@ -104,10 +104,9 @@ class Trainer(Struct, dict=True):
             )
             self.news.append("Trained the swing-up on the model")
 
-    def _warn_of_brake(self, tracker: Tracker) -> None:
-        assert tracker.model is not None
-        model, room_m = tracker.model, fence_m(self.rig)
-        if self.has_warned or model.coast_s(LEAST_SPEED_M_S, room_m) < DRY_COAST_S:
+    def warn_of_brake(self, model: Model | None) -> None:
+        room_m = fence_m(self.rig)
+        if self.has_warned or model is None or model.coast_s(LEAST_SPEED_M_S, room_m) < DRY_COAST_S:
             return
         self.has_warned, speed_m_s = True, model.stoppable_m_s(room_m, room_m)
         self.news.append(
@@ -115,6 +114,8 @@ class Trainer(Struct, dict=True):
         )
         if model.coast_s(speed_m_s, room_m) >= min(LONGEST_COAST_S, 0.99 * room_m / LEAST_SPEED_M_S):
             self.news.append("Even so, after a stop or a fault it can coast into an end stop: pad them")
+        elif model.braked((0.0, 0.0, 0.0, 0.0), room_m)[1] > room_m / 2:
+            self.news.append("Even so, its falling pole can drag it into an end stop: pad them")
 
     def _note_poor_fit(self, cause: str, model_matters: bool) -> None:
         self.model_needs, self.obstacle, self.poor_fits = "probe", cause, self.poor_fits + 1

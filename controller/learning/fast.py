@@ -24,7 +24,7 @@ from controller.learning.learner import BaseLearner, Lesson, Transition
 from controller.learning.real_critic import RealCritic
 from controller.learning.tuning import HIGHEST, LIKELY, Tuning, describe
 from controller.model.dynamics import Four, Model, State
-from controller.model.fit import PoorData
+from controller.model.rows import PoorData
 from controller.model.work import Work
 from controller.protocol.messages import PERIOD_S
 

@@ -14,16 +14,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from controller.codec import Array
 from controller.model.dynamics import Model, clip
-from controller.model.fit import (
-    PoorData,
-    Rows,
-    cart_errors,
-    cart_misfit,
-    check_untouched,
-    fit_pole,
-)
+from controller.model.fit import cart_errors, cart_misfit, check_untouched, fit_pole
 from controller.model.history import Motion
 from controller.model.regression import median_size
+from controller.model.rows import PoorData, Rows
 from controller.model.work import Work
 
 WINDOW_TICKS = 100

@@ -1,7 +1,6 @@
 """Fits the model by two linear regressions on differenced samples.
 
-Raw differences of counts are mostly quantisation noise, so both sides of each equation pass through
-the same Hann window. Outlying rows (a push, a hand, a slipped count) are weighted away.
+Outlying rows (a push, a hand, a slipped count) are weighted away.
 """
 
 import contextlib
@@ -13,25 +12,19 @@ import numpy.ma  # np.unique and np.median would import it on first use, which t
 from msgspec.structs import replace
 
 from controller.codec import Array
-from controller.model.dynamics import DRY_COAST_S, MAX_COUPLING, MAX_DELAY_TICKS, Model
+from controller.model.brake import weak_brake_m_s2
+from controller.model.dynamics import MAX_COUPLING, MAX_DELAY_TICKS, Model
 from controller.model.history import Motion
-from controller.model.regression import Regression, hann, median_size, regress
+from controller.model.regression import Regression, median_size
+from controller.model.rows import PoorData, Rows, between
 from controller.model.work import Work
 from controller.rig import GRAVITY_M_S2
 
-WINDOW_S = 0.09
 NOISY_WINDOW_S, NOISY_ERROR = 0.31, 0.02
 """The pole's equation gets the longer window if the shorter leaves its constant this uncertain."""
-MIN_ROWS = 8
 DELAY_STEP_TICKS = 0.5
 DELAY_PENALTY = 0.03
 """Each tick of delay must cut the residual by this share to be believed."""
-SLIDING_M_S = 0.04
-WEAK_BRAKE = 0.5
-
-
-class PoorData(ValueError):
-    """The samples cannot support a fit."""
 
 
 class Touched(PoorData):
@@ -46,46 +39,11 @@ class Fit(NamedTuple):
     """Standard errors, as shares of the values."""
 
 
-class Rows:
-    """The differences of a motion, and the window that smooths whatever is made of them."""
-
-    def __init__(self, motion: Motion, window_s: float = WINDOW_S) -> None:
-        self.motion = motion
-        dt = motion.period_s
-        self.window = hann(window_s, dt)
-        span = len(self.window) + 1
-        breaks = np.cumsum(~motion.joined)
-        self.whole = breaks[span:] == breaks[:-span]
-        if self.whole.sum() < MIN_ROWS:
-            raise PoorData("there are too few consecutive samples")
-        moves, turns = np.diff(motion.position_m) / dt, np.diff(motion.angle_rad) / dt
-        self.direction = np.sign(moves)
-        self.speed, self.acceleration = _between(moves), np.diff(moves) / dt
-        self.rate, self.angular_acceleration = _between(turns), np.diff(turns) / dt
-        self.angle, self.dragged_speed = motion.angle_rad[1:-1], self.speed
-
-    def smooth(self, *columns: Array) -> Array:
-        return np.column_stack([np.convolve(column, self.window, "valid")[self.whole] for column in columns])
-
-    def rounding_rad_s2(self) -> float:
-        """The rms that rounding the angle to counts leaves in its smoothed second difference."""
-        turns = np.abs(np.diff(self.motion.angle_rad))
-        count_rad = float(turns[turns > 1e-12].min(initial=math.tau))
-        kernel = np.convolve(self.window, [1, -2, 1]) / self.motion.period_s**2
-        return count_rad * math.sqrt(kernel @ kernel / 12)
-
-    def regress(self, columns: Array, target: Array, prior: list[float], positive: list[int]) -> Regression:
-        return regress(columns, target, prior, positive, self.window)
-
-
 def fit_pole(rows: Rows, offset_rad: float = 0.0) -> Regression:
     """The values are `pole_per_m`, `damping_per_s`, and `pole_per_m` times what `offset_rad` still lacks."""
-    sin, cos = np.sin(rows.angle - offset_rad), np.cos(rows.angle - offset_rad)
+    terms = rows.terms(offset_rad)
     smooth = rows.smooth(
-        GRAVITY_M_S2 * sin - rows.acceleration * cos,
-        -rows.rate,
-        -GRAVITY_M_S2 * cos - rows.acceleration * sin,
-        rows.angular_acceleration,
+        terms.by_gravity + terms.by_cart, -rows.rate, -terms.by_angle, rows.angular_acceleration
     )
     return rows.regress(smooth[:, :3], smooth[:, 3], [100, 0.3, 0.1], positive=[1])
 
@@ -108,10 +66,8 @@ def fit_free_pole(rows: Rows, offset_rad: float) -> Regression:
 
     The values are `pole_per_m` by gravity and by the cart, `damping_per_s`, and a steady sideways pull.
     """
-    sin, cos = np.sin(rows.angle - offset_rad), np.cos(rows.angle - offset_rad)
-    smooth = rows.smooth(
-        GRAVITY_M_S2 * sin, -rows.acceleration * cos, -rows.rate, cos, rows.angular_acceleration
-    )
+    terms = rows.terms(offset_rad)
+    smooth = rows.smooth(terms.by_gravity, terms.by_cart, -rows.rate, terms.cos, rows.angular_acceleration)
     return rows.regress(smooth[:, :4], smooth[:, 4], [100, 100, 100, 10], positive=[])
 
 
@@ -129,16 +85,15 @@ def cart_rows(rows: Rows, pole_per_m: float, offset_rad: float, delay_ticks: flo
 
     While the cart is stuck, friction matches whatever pushes it, so those ticks count as no force at all.
     """
-    moving, felt = np.abs(rows.direction), _felt(rows.motion.duty, delay_ticks)
-    sin, cos = np.sin(rows.angle - offset_rad), np.cos(rows.angle - offset_rad)
+    moving, felt, terms = np.abs(rows.direction), rows.felt_duty(delay_ticks), rows.terms(offset_rad)
     return rows.smooth(
         -rows.dragged_speed,
-        _between(felt * moving),
-        -_between(rows.direction),
-        _between(moving),
-        _between(moving) * sin * (rows.rate**2 - pole_per_m * GRAVITY_M_S2 * cos),
+        between(felt * moving),
+        -between(rows.direction),
+        between(moving),
+        between(moving) * terms.pull(pole_per_m),
         rows.acceleration,
-        pole_per_m * cos**2 * rows.acceleration,
+        pole_per_m * terms.cos**2 * rows.acceleration,
     )
 
 
@@ -200,7 +155,7 @@ def fit_model(motion: Motion, offset_rad: float = 0.0, delay_ticks: float | None
     if gain < 3 * cart.error(1) + 1e-3:
         raise PoorData("the cart does not follow the duty; check the motor's polarity and the belt")
     model = Model(drag, gain, friction, bias, reaction, pole_per_m, damping_per_s, delay)
-    model = replace(model, brake_m_s2=weak_brake_m_s2(motion, model, offset_rad))
+    model = replace(model, brake_m_s2=weak_brake_m_s2(rows, model, offset_rad))
     errors = cart.error(1) / gain, pole.error(0) / pole_per_m
     if model.brake_m_s2 is not None:
         yield 1.0
@@ -211,33 +166,14 @@ def fit_model(motion: Motion, offset_rad: float = 0.0, delay_ticks: float | None
 def _refit_unbraked(motion: Motion, model: Model, brake_m_s2: float, offset_rad: float) -> Model:
     """The first fit took the drag to act at zero duty too, and made up for that with the pole's reaction."""
     rows = Rows(motion)
-    rows.dragged_speed = rows.speed * _between(np.sign(_felt(motion.duty, model.delay_ticks)) ** 2)
+    rows.dragged_speed = rows.speed * between(np.sign(rows.felt_duty(model.delay_ticks)) ** 2)
     pole_per_m, delay = model.pole_per_m, model.delay_ticks
     drag, gain, friction, bias, reaction = fit_cart(rows, pole_per_m, offset_rad, delay).values.tolist()
     if gain < model.gain_m_s2 / 3:
         return model
     better = Model(drag, gain, friction, bias, reaction, pole_per_m, model.damping_per_s, delay)
-    again_m_s2 = weak_brake_m_s2(motion, better, offset_rad)
+    again_m_s2 = weak_brake_m_s2(rows, better, offset_rad)
     return replace(better, brake_m_s2=brake_m_s2 if again_m_s2 is None else min(brake_m_s2, again_m_s2))
-
-
-def weak_brake_m_s2(motion: Motion, model: Model, offset_rad: float) -> float | None:
-    """How fast the cart slows at zero duty, if it slid much further than the model's drag allows."""
-    dt, span = motion.period_s, math.ceil(model.delay_ticks) + 2
-    speed, rate = np.diff(motion.position_m) / dt, np.diff(motion.angle_rad) / dt
-    # The change in the rig's momentum. The pole's part comes from its equation: its count may be noisy.
-    sin, cos = np.sin(motion.angle_rad[1:-1] - offset_rad), np.cos(motion.angle_rad[1:-1] - offset_rad)
-    acceleration = np.diff(speed) / dt
-    turning = model.pole_per_m * (GRAVITY_M_S2 * sin - acceleration * cos)
-    gain_m_s2 = acceleration + model.reaction_m * (turning * cos - _between(rate) ** 2 * sin)
-    braked = (motion.duty[:-1] == 0) & motion.joined[1:] & (np.abs(speed) > SLIDING_M_S)
-    sliding = np.convolve(braked, np.ones(span))[1 : len(braked)] == span
-    if sliding.sum() < MIN_ROWS:
-        return None
-    slowing_m_s2 = float((-gain_m_s2 * np.sign(speed[1:]))[sliding].mean())
-    drag_m_s2 = model.drag_per_s * float(np.abs(_between(speed))[sliding].mean())
-    is_weak = slowing_m_s2 - model.friction_m_s2 + abs(model.bias_m_s2) < WEAK_BRAKE * drag_m_s2
-    return max(slowing_m_s2, 0.0) if is_weak and model.drag_per_s * DRY_COAST_S > 1 else None
 
 
 def agrees(model: Model, fit: Fit, motion: Motion, slack: float) -> bool:
@@ -259,13 +195,3 @@ def cart_errors(rows: Rows, model: Model, offset_rad: float) -> tuple[Array, Arr
     smooth = cart_rows(rows, model.pole_per_m, offset_rad, model.delay_ticks)
     values = [model.drag_per_s, model.gain_m_s2, model.friction_m_s2, model.bias_m_s2, model.reaction_m]
     return smooth, -smooth @ [*values, -1, model.reaction_m]
-
-
-def _felt(duty: Array, delay_ticks: float) -> Array:
-    ticks = np.arange(len(duty) - 1)
-    return np.asarray(np.interp(ticks - delay_ticks, ticks, duty[:-1]))
-
-
-def _between(values: Array) -> Array:
-    means: Array = (values[1:] + values[:-1]) / 2
-    return means

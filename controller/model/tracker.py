@@ -1,15 +1,18 @@
 """The one owner of the model and of the angle's zero. Everything else is handed them as frozen values."""
 
+import contextlib
 import math
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from controller.model.brake import weak_brake_m_s2
 from controller.model.change import EXCITATION_TICKS, WINDOW_TICKS, ChangeDetector, Excitation, inspect, refit
 from controller.model.dynamics import Model, State, clip
-from controller.model.fit import PoorData, Rows, Touched, agrees, fit_model
+from controller.model.fit import Touched, agrees, fit_model
 from controller.model.history import History
+from controller.model.rows import PoorData, Rows
 from controller.model.work import Job, Work
 from controller.model.zero import fit_zero
 from controller.protocol.messages import PERIOD_S
@@ -33,6 +36,7 @@ SLIPPED_RAD, FREE_SWING_RAD, SURE_ZERO_RAD = math.radians(5), math.radians(8), m
 """No off-centre sensor is as far out as the first. A pole that swings less than the second may be held."""
 MAX_LEAN_RAD = 0.05
 """The largest error in the angle's zero that one tick may suggest, so that a push barely moves it."""
+BRAKE_TICKS = 50
 RESTORED_WINDOWS = 7
 SETTLING_TICKS = 100
 """A catch is no time to judge the model."""
@@ -100,6 +104,13 @@ class Tracker(Struct, dict=True):
         self.detector = ChangeDetector()
         self.news.append("The policy's model fits this rig" if is_same else f"Fitted {self.model}")
         return loaded is None
+
+    def judge_brake(self) -> None:
+        """The brake has just been tried from a greater speed than the fit saw."""
+        if self.model is not None and self.model.brake_m_s2 is None:
+            with contextlib.suppress(PoorData):
+                rows = Rows(self.history.latest(BRAKE_TICKS), PERIOD_S)
+                self.model = replace(self.model, brake_m_s2=weak_brake_m_s2(rows, self.model, self.zero_rad))
 
     def trust_loaded(self) -> None:
         self.model, self.loaded = self.loaded, None

@@ -7,8 +7,8 @@ import numpy as np
 
 from controller.codec import Array
 from controller.model.dynamics import MANY, Four, Model
-from controller.model.fit import PoorData
 from controller.model.history import Motion
+from controller.model.rows import PoorData
 from controller.model.shooting import Problem, Unknown
 
 MIN_SAMPLES = 6

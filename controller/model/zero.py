@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from controller.model.fit import Rows
-from controller.rig import GRAVITY_M_S2
+from controller.model.rows import Rows
 
 
 def fit_zero(rows: Rows, pole_per_m: float, near_rad: float = 0.0) -> tuple[float, float]:
@@ -14,11 +13,9 @@ def fit_zero(rows: Rows, pole_per_m: float, near_rad: float = 0.0) -> tuple[floa
     θ'' = pole (g sin(θ - zero) - x'' cos(θ - zero)) is linear in the cosine and the sine of the zero, so
     every whole degree can be tried at once. Half a turn is too many: a still pole fits either way up.
     """
-    sin, cos = np.sin(rows.angle - near_rad), np.cos(rows.angle - near_rad)
+    terms = rows.terms(near_rad)
     smooth = rows.smooth(
-        GRAVITY_M_S2 * sin - rows.acceleration * cos,
-        -GRAVITY_M_S2 * cos - rows.acceleration * sin,
-        rows.angular_acceleration / pole_per_m,
+        terms.by_gravity + terms.by_cart, -terms.by_angle, rows.angular_acceleration / pole_per_m
     )
     tries = np.column_stack([_COS, _SIN, np.full(len(_COS), -1.0)])
     best = int(((tries @ (smooth.T @ smooth)) * tries).sum(axis=1).argmin())

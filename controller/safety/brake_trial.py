@@ -1,9 +1,8 @@
 """At first, the cart may not go much faster than the brake has been tried from."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from controller.model.dynamics import DRY_COAST_S, LONGEST_COAST_S, Model
+from controller.model.dynamics import LONGEST_COAST_S
 from controller.protocol.messages import PERIOD_S
 from controller.rig import Rig
 from controller.sensing.encoders import Reading
@@ -13,7 +12,6 @@ TELLING_M_S = 0.2
 LEAST_DUTY = 0.08
 GROWTH = 2.5
 LONGEST_TICKS = 14
-COAST_MARGIN, DELAY_WEIGHT = 1.5, 3.0
 SHORTEST_COAST_S = 0.15
 """A trial with a quiet pole says little of how a swinging one will drag the cart."""
 
@@ -26,6 +24,8 @@ class BrakeTrial(Struct):
     """The greatest acceleration seen, for a unit of duty."""
     ticks: int = 0
     """Of the trial in hand. While there is one, the fence allows no drive."""
+    has_ended: bool = False
+    """With the latest reading."""
     from_m: float = 0.0
     peak_m_s: float = 0.0
 
@@ -34,7 +34,11 @@ class BrakeTrial(Struct):
         """So slow that friction alone may have stopped the cart, which says nothing of the brake."""
         return self.tried_m_s < TELLING_M_S
 
+    def cancel(self) -> None:
+        self.ticks, self.has_ended = 0, False
+
     def observe(self, last: Reading, reading: Reading, rig: Rig) -> None:
+        self.has_ended = False
         if abs(last.duty) > LEAST_DUTY and last.duty * last.raw.speed_m_s >= 0 and reading.moved_ticks == 1:
             gained_m_s = reading.raw.speed_m_s - last.raw.speed_m_s
             self.gain_m_s2 = max(self.gain_m_s2, gained_m_s / PERIOD_S / last.duty)
@@ -56,14 +60,7 @@ class BrakeTrial(Struct):
         elif lost_m_s > speed_m_s or self.ticks > LONGEST_TICKS:
             slid_m = abs(position_m - self.from_m)
             self.tried_coast_s = slid_m / lost_m_s if slid_m < LONGEST_COAST_S * lost_m_s else LONGEST_COAST_S
-            self.tried_m_s, self.ticks = self.peak_m_s, 0
-
-    def corrected(self, model: Model) -> Model:
-        """A short probe may leave the fit too few braked ticks to see a weak brake, which this has seen."""
-        usual_s = COAST_MARGIN / (model.drag_per_s + 1e-9) + PERIOD_S * (1 + DELAY_WEIGHT * model.delay_ticks)
-        if model.brake_m_s2 is not None or self.tried_coast_s <= usual_s or usual_s > DRY_COAST_S:
-            return model
-        return replace(model, brake_m_s2=self.tried_m_s / self.tried_coast_s / 2)
+            self.tried_m_s, self.ticks, self.has_ended = self.peak_m_s, 0, True
 
     def coast_s(self, speed_m_s: float) -> float:
         """Under back-EMF it is the same at any speed, and under dry friction it grows: assume the worse."""

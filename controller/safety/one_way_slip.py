@@ -9,12 +9,11 @@ from msgspec import Struct
 
 from controller.codec import Array
 from controller.model.dynamics import Model
-from controller.model.fit import PoorData, Rows
 from controller.model.history import History, Motion
 from controller.model.regression import hann, regress
+from controller.model.rows import PoorData, Rows
 from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import PERIOD_S
-from controller.rig import GRAVITY_M_S2
 
 EVERY_TICKS, SPAN_TICKS, WINDOW_S = 25, 150, 0.21
 LIVELY_M_S, LIVELY_M_S2 = 0.08, 0.5
@@ -95,20 +94,18 @@ def fit_slip(columns: Array) -> tuple[float, float]:
 def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
     """One for each of PRIOR, and last what the model leaves unexplained."""
     rows = Rows(motion, WINDOW_S)
-    sin, cos = np.sin(rows.angle - zero_rad), np.cos(rows.angle - zero_rad)
-    by_gravity, by_cart = GRAVITY_M_S2 * sin, -rows.acceleration * cos
-    by_angle = GRAVITY_M_S2 * cos + rows.acceleration * sin
-    pull = sin * (rows.rate**2 - pole_per_m * GRAVITY_M_S2 * cos)
+    _, sin, cos = terms = rows.terms(zero_rad)
+    by_gravity, by_cart, by_angle = terms.by_gravity, terms.by_cart, terms.by_angle
     sag = _twice_differenced(sin) / pole_per_m
     return rows.smooth(
-        -np.diff(np.abs(np.diff(motion.position_m))) / PERIOD_S**2 * cos,
+        terms.by_slip,
         by_gravity,
         by_cart,
         rows.rate / pole_per_m,
         by_angle,
         by_angle * rows.rate * PERIOD_S,
         _twice_differenced(rows.acceleration) * cos,
-        _twice_differenced(pull) * cos,
+        _twice_differenced(terms.pull(pole_per_m)) * cos,
         sag,
         sag - by_angle * sin,
         _twice_differenced(cos) / pole_per_m - by_angle * cos,

@@ -1,5 +1,6 @@
 """Rigs unlike the built-in ones: no end stop, no false alarm and no false hold, by the plant's true state."""
 
+import copy
 import functools
 import math
 from pathlib import Path
@@ -346,18 +347,53 @@ def test_a_cart_that_only_sways_with_its_falling_pole_is_left_alone():
 
 
 def test_a_brake_that_the_probe_tried_only_slowly_is_tried_again_in_the_swing_up():
-    slow = []
-    note = at_tick(300, lambda run: slow.append(run.controller.brake_trial.was_slow))
-    controller = simulate(awkward_rig(52030), max_ticks=600, observers=note).controller
-    assert slow == [True] and controller.tracker.model.brake_m_s2 is None
-    assert controller.brake_trial.corrected(controller.tracker.model).brake_m_s2 < 1.2
+    found = []
+    note = at_tick(300, lambda run: found.append(run.controller.tracker.model.brake_m_s2))
+    run = simulate(awkward_rig(52030), max_ticks=600, observers=note)
+    assert found == [None] and run.controller.tracker.model.brake_m_s2 < 1.5
+    assert any("brake is weak" in text for text in run.texts("learning"))
 
 
-def test_a_cart_that_slides_is_not_driven_against_a_pole_that_topples_in_the_confirming_probe():
+@pytest.mark.parametrize("seed", [7306, 7310, 7314])
+def test_the_pull_of_a_heavy_pole_that_falls_is_not_taken_for_a_weak_brake(seed):
+    run = simulate(
+        "short-track", policy=learned_policy("short-track"), start="upright", seed=seed, max_ticks=200
+    )
+    assert run.controller.tracker.model.brake_m_s2 is None
+
+
+@pytest.mark.parametrize(
+    ("seed", "has_policy"), [(244, True), (667, True), (846, True), (1682, True), (2218, False)]
+)
+def test_a_stop_at_any_moment_of_a_heavy_poles_first_fall_keeps_a_sliding_cart_off_the_end_stop(
+    seed, has_policy
+):
+    def stop_here(run):
+        def watch(inputs, command, report, _):
+            body = copy.copy(run.plant.world.body)
+            for duty in [report.applied_duty, report.sent_duty, *[0.0] * 100] * (report.tick % 4 == 0):
+                body.advance(duty)
+            assert not body.hit_end_stop
+
+        return [watch]
+
+    policy = learned_policy() if has_policy else None
+    run = simulate(
+        awkward_rig(seed), policy=policy, start="upright", seed=seed, max_ticks=250, observers=stop_here
+    )
+    assert run.controller.tracker.model and not run.summary["fault"]
+
+
+def test_a_pole_that_can_drag_its_cart_to_an_end_stop_is_announced():
+    run = simulate(awkward_rig(5634), start="upright", seed=5634, max_ticks=400)
+    assert any("can drag it into an end stop" in text for text in run.texts("learning"))
+
+
+def test_a_cart_is_not_driven_against_a_pole_that_topples_in_the_confirming_probe():
     run = simulate(
         awkward_rig(56002), policy=learned_policy(), start="upright", max_ticks=130, keep_reports=True
     )
-    assert 0.5 < max(abs(each.state.angle_rad) for each in run.reports if each.mode == "probing") < 0.6
+    assert 0.26 < max(abs(each.state.angle_rad) for each in run.reports if each.mode == "probing") < 0.3
     assert not touches_an_end_stop(run)
 
 

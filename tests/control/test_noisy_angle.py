@@ -4,18 +4,15 @@ import functools
 import math
 import random
 
-import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from controller.model.fit import weak_brake_m_s2
-from controller.model.history import Motion
 from controller.protocol.messages import Sample, Status
 from controller.rig import load_rig
 from controller.sensing.encoders import read
 from tests.harness import LocalPlant, simulate, vary
 from tests.learned import at_tick, learned_policy
-from tests.safety.scripts import RIG, ZEROED, Step, make_model, make_rig, readings
+from tests.safety.scripts import RIG, ZEROED, Step, make_rig, readings
 
 
 def last_reading(pole_counts, cart_counts=None, rig=RIG):
@@ -164,13 +161,3 @@ def test_a_dead_sensors_noise_is_never_taken_for_a_standing_pole(before, after):
     for seed in range(4):
         run = simulate(rig, observers=at_tick(200, kill), hold_ticks=240 + 15 * seed, seed=seed, **options)
         assert not run.held
-
-
-@pytest.mark.parametrize("error_rad", [0.05, -0.05])
-def test_noise_in_the_angle_does_not_make_a_sound_brake_look_weak(error_rad):
-    model, states = make_model(friction=0.0, reaction=0.05), [(0.0, 0.5, math.pi, 0.0)]
-    for _ in range(14):
-        states.append(model.advance(states[-1], 0.0))
-    position_m, _, angle_rad, _ = np.array(states).T
-    angle_rad[-1] += error_rad
-    assert weak_brake_m_s2(Motion(position_m, angle_rad, np.zeros(15), np.arange(15) > 0), model, 0.0) is None

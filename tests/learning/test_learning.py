@@ -176,7 +176,7 @@ def test_freezing_changes_no_weight():
 
 
 def test_it_follows_a_fading_motor_where_a_frozen_policy_falls():
-    rig = vary("short-track", [{"at_s": 10, "over_s": 60, "scale": {"max_force_n": 0.5}}])
+    rig = vary("short-track", [{"at_s": 10, "over_s": 60, "scale": {"max_force_n": 0.45}}])
     options = {
         "start": "upright",
         "policy": learned_policy("short-track"),
@@ -185,7 +185,7 @@ def test_it_follows_a_fading_motor_where_a_frozen_policy_falls():
     }
     run = simulate(rig, **options)
     model = run.controller.tracker.model
-    assert run.held and model.gain_m_s2 / model.drag_per_s == pytest.approx(10.64 / 14.39 / 2, rel=0.2)
+    assert run.held and model.gain_m_s2 / model.drag_per_s == pytest.approx(10.64 / 14.39 * 0.45, rel=0.2)
     assert not simulate(rig, freeze=True, **options).held
 
 

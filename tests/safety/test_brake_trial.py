@@ -1,12 +1,11 @@
 """Trying the brake before speed depends on it."""
 
 import pytest
-from msgspec.structs import replace
 from pytest import approx
 
 from controller.protocol.messages import Status
 from controller.safety.brake_trial import BrakeTrial
-from tests.safety.scripts import RIG, ZEROED, Step, both_ways, make_model, make_rig, readings
+from tests.safety.scripts import RIG, ZEROED, Step, both_ways, make_rig, readings
 
 
 def after(script, rig=RIG):
@@ -111,12 +110,14 @@ def test_no_trial_begins_under_a_reversal_or_just_before_one(way):
     assert begins(0.3, 0.3) and not begins(0.3, -0.3) and not begins(-0.3, 0.3)
 
 
-def test_a_slide_that_the_models_drag_cannot_explain_gives_the_model_a_weak_brake():
-    def brake(coast_s, model):
-        return BrakeTrial(tried_m_s=0.4, tried_coast_s=coast_s).corrected(model).brake_m_s2
+def test_the_end_of_a_trial_shows_for_one_reading():
+    script = sliding(1, 20, 30, 24, 14, 10)
+    assert [after(script[:length]).has_ended for length in (3, 4, 5)] == [False, True, False]
+    assert not BrakeTrial().has_ended
 
-    assert brake(0.159, make_model()) is None and brake(0.161, make_model()) == approx(0.2 / 0.161)
-    assert brake(0.219, make_model(delay=2)) is None and brake(0.221, make_model(delay=2))
-    assert brake(1.0, replace(make_model(), brake_m_s2=3.0)) == 3.0
-    assert brake(1.0, make_model(drag=5.2)) and brake(1.0, make_model(drag=5.1)) is None
-    assert brake(1.0, make_model(drag=0.0)) is None
+
+def test_a_trial_that_is_cancelled_holds_the_cart_no_longer():
+    under_way, ended = after(sliding(1, 20, 30)), after(sliding(1, 20, 30, 14))
+    under_way.cancel()
+    ended.cancel()
+    assert not under_way.ticks and not ended.has_ended

@@ -10,8 +10,9 @@ from controller.analysis.diagnosis.finding import Clue, Finding, Plot, pooled
 from controller.analysis.diagnosis.stretch import POLE, SLIPPING, Stretch, correlations, without
 from controller.codec import Array
 from controller.model.dynamics import MAX_DELAY_TICKS
-from controller.model.fit import Rows, cart_rows, fit_cart
+from controller.model.fit import cart_rows, fit_cart
 from controller.model.regression import Regression
+from controller.model.rows import Rows
 from controller.model.work import Work
 from controller.protocol.messages import PERIOD_S
 from controller.rig import Rig

@@ -11,7 +11,7 @@ from controller.analysis.diagnosis.finding import Clue, Plot, pooled
 from controller.analysis.diagnosis.following import Piece
 from controller.analysis.diagnosis.stretch import DAMPING, POLE, SLOW_WINDOW_S, Stretch, fit_imperfect_pole
 from controller.model.dynamics import Model
-from controller.model.fit import Rows
+from controller.model.rows import Rows
 from controller.model.work import Work
 from controller.model.zero import fit_zero
 from controller.rig import Encoders

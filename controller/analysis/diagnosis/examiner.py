@@ -11,7 +11,7 @@ from controller.analysis.diagnosis.finding import Code, Finding
 from controller.analysis.diagnosis.following import Attempts, Piece, Pieces
 from controller.control.signals import Report
 from controller.model.dynamics import Model
-from controller.model.fit import PoorData
+from controller.model.rows import PoorData
 from controller.model.work import Job, Work, finish
 from controller.protocol.messages import Sample
 from controller.rig import Rig

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.codec import Array
-from controller.model.fit import Rows
 from controller.model.history import Motion
 from controller.model.regression import Regression
+from controller.model.rows import Rows
 from controller.model.work import Work
 from controller.protocol.messages import PERIOD_S
 from controller.rig import GRAVITY_M_S2
@@ -41,8 +41,8 @@ class Stretch(NamedTuple):
     @property
     def pull_m_s2(self) -> Array:
         """What gravity and the counted motion should do to the pole's centre of swing."""
-        sin = np.sin(self.rows.angle - self.zero_rad)
-        return np.asarray(GRAVITY_M_S2 * sin - self.rows.acceleration * self.cos)
+        terms = self.rows.terms(self.zero_rad)
+        return terms.by_gravity + terms.by_cart
 
     @property
     def residual_m_s2(self) -> Array:
@@ -67,13 +67,13 @@ def fit_imperfect_pole(stretch: Stretch) -> Work[Regression]:
     STICKING is the lean that the pivot holds, and SLIPPING the count's error over its travel, each times
     `pole_per_m`.
     """
-    rows = stretch.rows
+    rows, terms = stretch.rows, stretch.rows.terms(stretch.zero_rad)
     smooth = rows.smooth(
-        stretch.pull_m_s2,
+        terms.by_gravity + terms.by_cart,
         -rows.rate,
-        -GRAVITY_M_S2 * stretch.cos - rows.acceleration * np.sin(rows.angle - stretch.zero_rad),
+        -terms.by_angle,
         -GRAVITY_M_S2 * np.sign(np.convolve(rows.rate, [1, 2, 1], "same")),
-        np.diff(np.abs(np.diff(stretch.motion.position_m))) / PERIOD_S**2 * stretch.cos,
+        -terms.by_slip,
         stretch.stretching,
         rows.angular_acceleration,
     )

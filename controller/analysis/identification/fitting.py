@@ -14,8 +14,8 @@ from controller.analysis.identification.log import AngleZero
 from controller.codec import Array
 from controller.model import fit as regression
 from controller.model.dynamics import MAX_COUPLING, Model
-from controller.model.fit import PoorData
 from controller.model.history import Motion
+from controller.model.rows import PoorData, Rows
 from controller.model.shooting import (
     Problem,
     Solution,
@@ -155,7 +155,7 @@ def _orient_pole(motion: Motion) -> tuple[int, float, float]:
     """A first guess at the angle's direction, what it reads upright once directed, and `pole_per_m`."""
     part, guesses = _liveliest(motion, motion.angle_rad), []
     for sign in (1, -1):
-        rows = regression.Rows(part._replace(angle_rad=sign * part.angle_rad))
+        rows = Rows(part._replace(angle_rad=sign * part.angle_rad))
         for upright_rad in np.arange(4) * math.pi / 4:
             fit = regression.fit_pole(rows, upright_rad)
             # Half a turn in the zero flips the constant's sign. With a still cart, both directions fit.
@@ -269,7 +269,7 @@ def _solve(
 
 def _guess_cart(motion: Motion, pole_per_m: float) -> tuple[float, float, float]:
     """Drag, gain and friction. The gain is negative for a motor that is wired backwards."""
-    rows = regression.Rows(_liveliest(motion, motion.position_m))
+    rows = Rows(_liveliest(motion, motion.position_m))
     fit = regression.fit_cart(rows, pole_per_m, 0.0, 0.0, reaction_m=0.0)
     drag, gain, friction = fit.values[:3].tolist()
     if fit.unexplained < 0.5 and abs(gain) > 3 * fit.error(1):

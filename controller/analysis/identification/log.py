@@ -7,8 +7,8 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from controller.codec import Array
-from controller.model.fit import PoorData
 from controller.model.history import Motion
+from controller.model.rows import PoorData
 
 AngleZero = Literal["hanging", "upright"]
 ROLES = ("time", "command", "position", "angle")

@@ -18,8 +18,8 @@ from controller.analysis.identification.fitting import (
 from controller.analysis.identification.log import Log, evenly_sampled
 from controller.codec import Array
 from controller.errors import InputError
-from controller.model.fit import PoorData
 from controller.model.history import Motion
+from controller.model.rows import PoorData
 
 T = TypeVar("T")
 

@@ -11,8 +11,10 @@ from controller.control.move import drive
 from controller.control.signals import Mode
 from controller.control.throttle import MOVING_M_S, Throttle
 from controller.control.training import Trainer
+from controller.model.dynamics import clip
 from controller.protocol.faults import Fault
 from controller.protocol.messages import PERIOD_S, Action, Command, Status
+from controller.safety.fence import fence_m
 from controller.safety.samples import plant_fault
 
 CLEARING_TICKS = 10
@@ -23,6 +25,7 @@ PLACE_TICKS = 5
 FREE_FALL_TICKS = 25
 """A study begins by watching the braked rig, which costs no experience."""
 COAST_S, QUIET_RAD_S = 0.3, 1.0
+LEAST_ROOM, MOST_ROOM, ENOUGH_TO_STUDY = 0.4, 0.8, 0.75
 NO_SWITCHES = (
     "With no end switches, only the cart's count keeps it off the end stops: "
     "pad them, and start the cart 5 cm or more from both"
@@ -97,7 +100,11 @@ class Centre(Activity):
 
     def review(self, now: Now) -> Trigger | None:
         assert self.centring is not None
-        if self.centring.arrived(now.state):
+        if now.need == "study":  # its pole may be whirling, so the less drive the better
+            has_arrived = _room_used(now, now.state.speed_m_s) < ENOUGH_TO_STUDY
+        else:
+            has_arrived = self.centring.arrived(now.state)
+        if has_arrived:
             return Trigger.DONE
         return Trigger.FAILED if self.ticks > MAX_CENTRING_TICKS else None
 
@@ -144,15 +151,27 @@ class Study(Activity):
         if now.need != "study":
             now.trainer.job.drop()
             return Trigger.DONE
-        if self.ticks > FREE_FALL_TICKS and not now.reading.armed:
+        if (self.ticks > FREE_FALL_TICKS or now.trainer.job) and not now.reading.armed:
             now.trainer.study(now.tracker, now.learner, now.learning)
         # Some carts barely slow under the brake. The study goes on after centring.
-        position_m, speed_m_s, angle_rad, rate_rad_s = now.state
+        _, speed_m_s, angle_rad, rate_rad_s = now.state
         was_rad_s, self.swing_rad_s = self.swing_rad_s, rate_rad_s * math.cos(angle_rad)
         if was_rad_s * self.swing_rad_s < 0 or abs(self.swing_rad_s) < QUIET_RAD_S:
             self.drift_m_s = speed_m_s
-        ahead_m = position_m + COAST_S * (speed_m_s if self.drift_m_s is None else self.drift_m_s)
-        return Trigger.OFF_CENTRE if abs(ahead_m) > 0.8 * now.rig.track.half_length_m else None
+        drift_m_s = speed_m_s if self.drift_m_s is None else self.drift_m_s
+        return Trigger.OFF_CENTRE if _room_used(now, drift_m_s) > 1 else None
 
     def note(self, trainer: Trainer) -> str:
         return f"{trainer.job.progress:.0%}"
+
+
+def _room_used(now: Now, drift_m_s: float) -> float:
+    """How far out the braked cart would settle, as a share of what leaves room for its pole to drag it.
+
+    With no model, that is judged by `drift_m_s`.
+    """
+    half_m = now.rig.track.half_length_m
+    if now.tracker.model is None:
+        return abs(now.state.position_m + COAST_S * drift_m_s) / (MOST_ROOM * half_m)
+    stop_m, sway_m = now.model.braked(now.state, fence_m(now.rig))
+    return float(abs(stop_m) / clip(half_m - sway_m, LEAST_ROOM * half_m, MOST_ROOM * half_m))

@@ -12,8 +12,6 @@ FIRST_LEVEL = 0.2
 TOP_LEVEL = 0.8
 PATIENCE_TICKS = 9
 """A step that has moved no count by then is over."""
-FALLEN_RAD, SLIDING_COAST_S = 0.5, 0.15
-"""To drive against a falling pole gives the rig momentum, which a cart that slides would carry to a stop."""
 TURN_BACK_SHARE = 0.25
 LOOK_AHEAD_S = 0.15
 BRISK_CROSSING_S = 0.5
@@ -50,7 +48,7 @@ class Probe(Activity):
 
     def _next_step(self, now: Now, direction: float, moved: bool) -> None:
         """An upright pole falls within half a second, so its steps are short and grow sooner."""
-        growth, durations = (0.15, (4, 8)) if now.probes_upright else (0.1, (8, 20))
+        growth, durations = (0.15, (4, 8)) if abs(now.state.angle_rad) < math.pi / 2 else (0.1, (8, 20))
         brisk_m_s = min(now.rig.position_limit_m / BRISK_CROSSING_S, now.rig.speed_limit_m_s / 2)
         if self.duty and not moved and self.top_speed_m_s < brisk_m_s / 10:
             self.dead_band = max(self.dead_band, abs(self.duty))
@@ -63,8 +61,8 @@ class Probe(Activity):
 
     def review(self, now: Now) -> Trigger | None:
         _, _, angle_rad, rate_rad_s = now.state
-        topples = FALLEN_RAD < abs(angle_rad) < math.pi / 2 and angle_rad * rate_rad_s > 0
-        if topples and now.checks.cart.coast_s > SLIDING_COAST_S:
+        # To drive against a falling pole gives the rig momentum, which a weak brake would carry to a stop.
+        if UPRIGHT_RAD < abs(angle_rad) < math.pi / 2 and angle_rad * rate_rad_s > 0:
             return Trigger.DONE
         ticks = CONFIRMING_TICKS if now.tracker.loaded else TICKS
         is_unanswered = now.checks.cart.still.ticks > PATIENCE_TICKS
