@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from typing import Annotated, NoReturn, Protocol
 
@@ -89,11 +90,13 @@ def _emulated_board(rig: RigFile, seed: int, *, lockstep: bool, blank: bool, qui
         _refuse("the emulated board needs Linux")
     from sim_plant.emulator.board import EmulatedBoard, emulated_wiring
     from sim_plant.emulator.terminal import Terminal
-    from sim_plant.emulator.toolchain import OPTIBOOT, bootloader_image, sketch_image
+    from sim_plant.emulator.toolchain import OPTIBOOT, bootloader_image, simavr_library, sketch_image
 
     try:
         wiring = emulated_wiring(rig)
-        images = [] if blank else [sketch_image(wiring, rig.board.baud)]
+        with ThreadPoolExecutor() as pool:
+            pool.submit(simavr_library)  # compiled meanwhile, and kept for the board
+            images = [] if blank else [sketch_image(wiring, rig.board.baud)]
         if blank or (OPTIBOOT.exists() and not quick):
             images.append(bootloader_image(wiring.pinout.mcu))
         board = EmulatedBoard(rig, seed, images=images)

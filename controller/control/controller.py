@@ -76,6 +76,8 @@ class Controller:
         self.outcome: Outcome | None = None
         self.reason: str | None = None
         self.proposed_duty = self.sent_duty = 0.0
+        self.has_worked = False
+        """Whether the latest tick had a slice of long work."""
         self._fresh: Reading | None = None
         self._events: list[Event] = []
         self._error: Exception | None = None
@@ -120,6 +122,7 @@ class Controller:
 
     def review(self) -> Report:
         mode, trial, was_sound, lesson = self.mode, self.trials, self.fault is None, Lesson()
+        had_job = self._has_job
         try:
             if (reading := self._fresh) and self.outcome is None:
                 model, tracker = self._model(reading), self.tracker
@@ -135,6 +138,8 @@ class Controller:
                 self.learner.end_trial(fell=False)
         except Exception as error:
             self._blame(error)
+        has_fitted = self.checks.has_worked or not self.tracker.since_retake_ticks
+        self.has_worked = had_job or self._has_job or has_fitted
         return self._report(mode, trial, lesson, self.brake() if was_sound and self.fault else None)
 
     # Its parts.
@@ -186,7 +191,7 @@ class Controller:
             self.trainer.warn_of_brake(self.tracker.model)
         if self.mode is Mode.BALANCING and abs(self.measured.angle_rad) < UPRIGHT_RAD:
             self.tracker.trim_zero(self.estimator.lean_rad, reading.raw.position_m)
-        elif is_free and not self.trainer.job:
+        elif is_free and not (self.trainer.job or self.checks.has_worked):
             self.tracker.retake_zero()
         if self.mode is Mode.BALANCING and self.learning:
             self.tracker.follow()
@@ -312,11 +317,6 @@ class Controller:
     @property
     def note(self) -> str:
         return self.supervisor.activity.note(self.trainer)
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether the next tick has a slice of long work."""
-        return self._has_job or self.checks.slip.columns is not None
 
     @property
     def _has_job(self) -> bool:

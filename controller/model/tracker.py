@@ -58,6 +58,7 @@ class Tracker(Struct, dict=True):
     detector: ChangeDetector = field(default_factory=ChangeDetector)
     excitation: Excitation = field(default_factory=Excitation)
     followed_ticks: int = 0
+    since_retake_ticks: int = 0
     news: list[str] = []
 
     def __post_init__(self) -> None:
@@ -65,6 +66,7 @@ class Tracker(Struct, dict=True):
 
     def record(self, raw: State, duty: float, free_ticks: int) -> None:
         """`free_ticks` is the time since the sample before, or 0 if someone may have held the rig."""
+        self.since_retake_ticks += 1
         joined = 0 < free_ticks <= MAX_BRIDGED_TICKS and self.history.count > 0
         for back in range(
             free_ticks - 1 if joined else 0, 0, -1
@@ -148,9 +150,9 @@ class Tracker(Struct, dict=True):
 
     def retake_zero(self) -> None:
         """While the pole swings freely: take the zero from where it hangs, if its sensor has slipped."""
-        if self.model is None or self.history.count % RETAKE_EVERY_TICKS:
+        if self.model is None or self.since_retake_ticks < RETAKE_EVERY_TICKS:
             return
-        motion = self.history.latest(RETAKE_TICKS)
+        motion, self.since_retake_ticks = self.history.latest(RETAKE_TICKS), 0
         if motion.joined.sum() < 0.7 * RETAKE_TICKS or np.ptp(motion.angle_rad) < FREE_SWING_RAD:
             return
         try:

@@ -38,6 +38,14 @@ share of what it explains."""
 FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 3.0, 20.0
 """This loss can put the cart on a stop, so less will do, if the stall explains more than chance would."""
 
+_SINCE = np.arange(SPAN_TICKS) - np.arange(0, SPAN_TICKS, STRIDE_TICKS)[:, None]
+"""Ticks since a cause began: a row for each start, and a column for each sample."""
+_BEGUN = 1.0 * (_SINCE >= 0)
+_SLOWING = _BEGUN * (1 - KEPT_SPEED) * KEPT_SPEED ** np.abs(_SINCE)
+_SUMMING = np.eye(SPAN_TICKS).cumsum(axis=1).cumsum(axis=1) * PERIOD_S
+"""From changes of speed to distances."""
+_PUSHES = _BEGUN @ _SUMMING
+
 
 class Evidence(NamedTuple):
     """Of the stall that fits best. Sums of squares are in units of the noise's variance."""
@@ -64,45 +72,70 @@ class Evidence(NamedTuple):
         )
 
 
+class Span(NamedTuple):
+    """Some samples, ready to be weighed."""
+
+    shapes: tuple[Array, Array, Array, Array]
+    position_m: Array
+    swing_m: Array
+    """The angle, as a distance at the pole's centre of swing."""
+    noise_m: float
+
+
+def span_of(motion: Motion, model: Model, zero_rad: float, noise_m: float) -> Span:
+    swing_m = motion.angle_rad / model.pole_per_m
+    return Span(shapes(motion, model, zero_rad), motion.position_m, swing_m, noise_m)
+
+
 class LostSteps(Struct):
     ticks: int = 0
     """Since the last break in the readings."""
     unjudged_ticks: int = 0
     """What happens before there is a model is judged once there is one."""
+    span: Span | None = None
+    """It is weighed in a tick of its own."""
+    has_worked: bool = False
+    """In the latest tick."""
 
     def observe(self, reading: Reading) -> None:
+        self.has_worked = False
         self.ticks = self.ticks + 1 if 0 < reading.moved_ticks <= MAX_BRIDGED_TICKS else 0
         self.unjudged_ticks = min(self.unjudged_ticks + 1, self.ticks, CAPACITY)
 
     def is_due(self, model: Model) -> bool:
-        return self.unjudged_ticks >= EVERY_TICKS and model.dead_band <= FRICTIONLESS
+        return bool(self.span) or (self.unjudged_ticks >= EVERY_TICKS and model.dead_band <= FRICTIONLESS)
 
     def check(
         self, reading: Reading, history: History, model: Model, zero_rad: float, rig: Rig
     ) -> Fault | None:
+        if span := self.span:
+            self.span, self.has_worked = None, True
+            return weigh(span).fault()
         self.unjudged_ticks = ago = max(self.unjudged_ticks - CATCHING_UP_TICKS, 0)
         motion = history.latest(min(self.ticks, ago + SPAN_TICKS), but=ago)
         if motion.joined.sum() < LEAST_TICKS or np.ptp(motion.position_m) < LEAST_LOST_M:
             return None
         count_m = math.tau / rig.encoders.pole_counts_per_rev / model.pole_per_m
         noise_m = math.hypot(reading.noise_counts * count_m, ROUNDING_COUNTS * count_m, LEAST_NOISE_M)
-        return weigh(motion, model, zero_rad, noise_m).fault()
+        self.span, self.has_worked = span_of(motion, model, zero_rad, noise_m), True
+        return None
 
 
-def weigh(motion: Motion, model: Model, zero_rad: float, noise_m: float) -> Evidence:
-    doubts, stalls, pushes, unexplained = shapes(motion, model, zero_rad)
+def weigh(span: Span) -> Evidence:
+    (doubts, stalls, pushes, unexplained), position_m, swing_m, noise_m = span
     rows = np.vstack([stalls, pushes, unexplained]) / noise_m
     doubts, count = doubts / noise_m, len(stalls)
     # Take out what the doubts could account for, each as far as it is likely.
     weighted = rows - rows @ doubts.T @ (np.linalg.inv(doubts @ doubts.T + np.eye(len(doubts))) @ doubts)
     stall_match, stall_size = _between(rows[:count], weighted[:count], rows[-1])
     push_match, push_size = _between(rows[count:-1], weighted[count:-1], rows[-1])
-    by_stall = np.triu(2 * stall_match - stall_size)
-    by_push = np.tril(np.triu(push_match**2 / (push_size + 1e-3)), LONGEST_PUSH_TICKS // STRIDE_TICKS)
+    lasts_ticks = _SINCE[:count, ::STRIDE_TICKS][:, :count]
+    by_stall = (2 * stall_match - stall_size) * (lasts_ticks > 0)
+    by_push = push_match**2 / (push_size + 1e-3) * (np.abs(lasts_ticks) <= LONGEST_PUSH_TICKS)
     start, end = (1 + STRIDE_TICKS * index for index in divmod(by_stall.argmax(), count))
     return Evidence(
-        float(abs(motion.position_m[end] - motion.position_m[start])),
-        float(motion.angle_rad[(start + end) // 2 :].std() / model.pole_per_m / noise_m),
+        float(abs(position_m[end] - position_m[start])),
+        float(swing_m[(start + end) // 2 :].std() / noise_m),
         float(by_stall.max()),
         float(by_push.max()),
         float(weighted[-1] @ rows[-1]) - len(unexplained),
@@ -119,7 +152,6 @@ def shapes(motion: Motion, model: Model, zero_rad: float) -> tuple[Array, Array,
     # These are changes, in one tick, of the speed across the pole.
     pull, counted = GRAVITY_M_S2 * PERIOD_S, np.diff(speed) * cos[1:-1]
     by_gravity, by_damping = pull * sin[1:-1], swing[:-1] * PERIOD_S
-    since = ticks[1:-1] - ticks[1::STRIDE_TICKS, None]
     doubts = [
         ZERO_RAD * (pull * cos[1:-1] + np.diff(speed) * sin[1:-1]),
         BY_GRAVITY * by_gravity,
@@ -128,16 +160,16 @@ def shapes(motion: Motion, model: Model, zero_rad: float) -> tuple[Array, Array,
         STICKING_RAD * pull * np.sign(by_damping),
         LAG_TICKS * np.gradient(counted),
     ]
-    slowing = (since >= 0) * (1 - KEPT_SPEED) * KEPT_SPEED ** np.abs(since)
-    stalls = (since >= 0) * -counted - slowing * np.outer(speed[::STRIDE_TICKS], cos[1:-1])
+    from_m_s = speed[::STRIDE_TICKS, None]
+    begun, slowing, pushes = (each[: len(from_m_s), : len(counted)] for each in (_BEGUN, _SLOWING, _PUSHES))
+    stalls = begun * -counted - slowing * from_m_s * cos[1:-1]
     unexplained = by_gravity - np.diff(swing) - model.damping_per_s * by_damping - counted
-    summed = [
-        np.cumsum(np.cumsum(each, -1), -1) * PERIOD_S for each in (doubts, stalls, since >= 0, unexplained)
-    ]
     off_centre_m = OFF_CENTRE_RAD / model.pole_per_m
     unknown = np.array([ticks**0, ticks, off_centre_m * sin, off_centre_m * cos])[:, 2:]
     kept = seen[2:]
-    return np.vstack([summed[0], unknown])[:, kept], summed[1][:, kept], summed[2][:, kept], summed[3][kept]
+    summing = _SUMMING[: len(kept), : len(kept)][:, kept]
+    all_doubts = np.vstack([doubts @ summing, unknown[:, kept]])
+    return all_doubts, stalls @ summing, pushes[:, kept], unexplained @ summing
 
 
 def _between(shapes: Array, weighted: Array, target: Array) -> tuple[Array, Array]:

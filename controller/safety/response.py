@@ -76,6 +76,11 @@ class ResponseChecks(Struct):
     def of(cls, rig: Rig) -> Self:
         return cls(rig, StillCart(rig), StillPole(rig))
 
+    @property
+    def has_worked(self) -> bool:
+        """Whether the latest tick had a fit, and so has no time for other long work."""
+        return self.slip.has_worked or self.lost_steps.has_worked
+
     def note_coast(self, coast_s: float) -> None:
         self.cart.coast_s = coast_s
 

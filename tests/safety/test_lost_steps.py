@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pytest import approx
 
 from controller.model.history import History
-from controller.safety.lost_steps import Evidence, LostSteps, shapes, weigh
+from controller.safety.lost_steps import Evidence, LostSteps, shapes, span_of, weigh
 from tests.safety.scripts import Step, both_ways, make_model, make_rig, readings
 
 MODEL, RIG = make_model(friction=0.0, damping=0.2), make_rig()
@@ -80,7 +80,7 @@ def test_the_evidence_is_that_of_trying_each_start_and_end_in_turn(harm):
     lost_m = abs(motion.position_m[1 + 2 * end] - motion.position_m[1 + 2 * start])
     swing = motion.angle_rad[1 + start + end :].std() * 0.25 / noise_m
     expected = lost_m, swing, by_stall, by_push, size(left) - 58
-    assert weigh(motion, MODEL, 0.01, noise_m) == approx(expected, rel=1e-3)
+    assert weigh(span_of(motion, MODEL, 0.01, noise_m)) == approx(expected, rel=1e-3)
 
 
 def test_a_stall_must_have_lost_15_mm_under_a_live_sensor_and_fit_clearly_better_than_a_push():
@@ -109,10 +109,10 @@ def first_fault(history, script=None, model=MODEL, rig=RIG, modelled_from=0):
     return None
 
 
-def test_a_stall_from_before_there_was_a_model_is_found_15_samples_a_tick():
+def test_a_stall_from_before_there_was_a_model_is_found_15_samples_at_a_time():
     history = stepped(stall=range(21, 41), ticks=400)
     assert first_fault(history, [Step()] * 450) is None
-    assert first_fault(history, [Step()] * 450, modelled_from=400) == (402, "STEPS_LOST")
+    assert first_fault(history, [Step()] * 450, modelled_from=400) == (404, "STEPS_LOST")
 
 
 @both_ways
@@ -134,10 +134,9 @@ def weighings(history, script, rig=RIG, **options):
 
     def note(motion, model, zero_rad, noise_m):
         seen.append((len(motion.joined), noise_m))
-        return Evidence(0, 0, 0, 0, 0)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(weigh.__globals__, "weigh", note)
+        patch.setitem(weigh.__globals__, "span_of", note)
         first_fault(history, script, rig=rig, **options)
     return seen
 
@@ -152,6 +151,15 @@ def test_it_looks_every_fifth_tick_at_20_to_90_samples_since_the_last_break():
     late = weighings(stepped(ticks=1500), [Step()] * 1503, modelled_from=1500)
     assert [span for span, _ in late] == [29, 43, 57]
     assert spans([Step()] * 21 + [Step(ticks=0)] + [Step()] * 20) == [20, 20]
+
+
+def test_it_says_in_which_ticks_it_has_weighed():
+    check, history, worked = LostSteps(), stepped(), []
+    for _, reading in readings([Step()] * 26, RIG):
+        check.observe(reading)
+        assert not (check.is_due(MODEL) and check.check(reading, history, MODEL, 0.0, RIG))
+        worked.append(check.has_worked)
+    assert np.flatnonzero(worked).tolist() == [19, 20, 24, 25] and not LostSteps().has_worked
 
 
 def test_the_noise_is_the_sensors_and_its_roundings_and_no_less_than_a_floor():
@@ -172,4 +180,4 @@ def test_it_begins_at_a_break_and_a_pole_at_rest_gives_finite_evidence():
     for tick in range(30):
         history.add(tick / 100, math.pi, 0.0, True)
     assert LostSteps() == LostSteps(0, 0)
-    assert weigh(history.latest(), MODEL, 0.0, 0.001) == approx((0, 0, 0, 0, -28), abs=1e-6)
+    assert weigh(span_of(history.latest(), MODEL, 0.0, 0.001)) == approx((0, 0, 0, 0, -28), abs=1e-6)

@@ -219,7 +219,14 @@ def test_a_tick_that_fits_the_slip_leaves_the_stall_for_later():
         checks.lost_steps.ticks, checks.lost_steps.unjudged_ticks = 60, ticks
         return first_fault(lambda *pair: checks.check(*pair, model, 0.0, history), [Step(2, 5)] * 9).step
 
-    assert [found_at(ticks) for ticks in (4, 3, 2, 1)] == [3, 3, 3, 4]
+    assert [found_at(ticks) for ticks in (4, 3, 2, 1)] == [4, 4, 4, 5]
+
+
+@pytest.mark.parametrize(("slip_ticks", "weighed"), [(0, False), (1, True), (1, False)])
+def test_a_tick_with_either_fit_has_worked(slip_ticks, weighed):
+    checks = ResponseChecks.of(RIG)
+    checks.slip.ticks, checks.lost_steps.has_worked = slip_ticks, weighed
+    assert checks.has_worked == (weighed or not slip_ticks)
 
 
 def test_with_a_history_a_stall_is_found():

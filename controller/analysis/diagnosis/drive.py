@@ -49,6 +49,7 @@ def measure_delay(stretch: Stretch) -> Work[Clue | None]:
     """In ticks: the age of the duty that best explains the cart's acceleration."""
     rows = stretch.rows
     cart = cart_rows(rows, stretch.pole_per_m, stretch.zero_rad, 0)
+    yield 0.0
     duties = np.pad(stretch.motion.duty[:-1], (LONGEST_DELAY_TICKS, 0), "edge")
     felt = sliding_window_view(duties, len(rows.direction))[::-1] * np.abs(rows.direction)
     smooth = rows.smooth(rows.acceleration, *(felt[:, 1:] + felt[:, :-1]))
@@ -99,6 +100,7 @@ def measure_play(stretch: Stretch) -> Work[Clue]:
         if len(slacks) % 4 == 0:
             yield 0.0
     known = rows.smooth(stretch.pull_m_s2, stretch.cos, stretch.stretching, rows.rate, np.sign(rows.rate))
+    yield 0.0
     effects = np.diff(slacks, 2) / PERIOD_S**2 * stretch.cos
     smooth = rows.smooth(stretch.residual_m_s2, *effects)
     yield 0.0
@@ -138,7 +140,7 @@ SKIP_SHAPES = _skip_shapes()
 SKIP_FIT = np.linalg.pinv(SKIP_SHAPES)
 
 
-def measure_skip(stretch: Stretch) -> Clue | None:
+def measure_skip(stretch: Stretch) -> Work[Clue | None]:
     """In metres: the clearest step that the count made and the pole did not feel."""
     span = 2 * SKIP_SIDE_TICKS + SKIP_TICKS
     windows_m = sliding_window_view(stretch.gap_m, span)
@@ -146,6 +148,7 @@ def measure_skip(stretch: Stretch) -> Clue | None:
     fits = sides_m @ SKIP_FIT.T
     misfits_m = (sides_m - fits @ SKIP_SHAPES.T).std(axis=1)
     clear = np.abs(fits[:, 0]) > np.maximum(LEAST_SKIP_M, SKIP_CLEARANCE * misfits_m)
+    yield 0.0
     # It must be sudden, and be in the cart's count: the pole's can jump too, or go unread.
     kicks_m, counted_m = (
         sliding_window_view(each * PERIOD_S**2, span)[:, SKIP_SIDE_TICKS - 1 : 1 - SKIP_SIDE_TICKS]

@@ -57,6 +57,7 @@ class Evidence:
     def take(self, piece: Piece) -> Work[Stretch]:
         """Raises PoorData if too few of its angles were read."""
         time_s, motion, balancing = piece.motion(self._encoders)
+        yield 0.0
         clues, slow = self.clues, Rows(motion, SLOW_WINDOW_S)
         clues.stretches, self._taken = clues.stretches + 1, self._taken + 1
         is_due = balancing < 1 or self._taken <= THOROUGH_STRETCHES or self._taken % SAMPLED_EVERY == 0
@@ -88,7 +89,7 @@ class Evidence:
             has_play = clues.play[-1].size > 0
             yield 0.0
         if self._poles and self._poles[0].error < SURE_POLE and not has_play:
-            clues.skips += filter(None, [drive.measure_skip(stretch)])
+            clues.skips += filter(None, [(yield from drive.measure_skip(stretch))])
         return stretch
 
     @property

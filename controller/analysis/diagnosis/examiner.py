@@ -93,6 +93,7 @@ class Examiner:
         if evidence.clues.stretches >= PERIOD_STRETCHES or piece.homings != self._homings:
             yield from self._judge()
             self._earlier, evidence.clues = {finding.code: finding for finding in self.findings}, Clues()
+            yield 0.0
         if piece.homings != self._homings:
             evidence.zeros, self._homings = pole.Zeros(), piece.homings
         with contextlib.suppress(PoorData, np.linalg.LinAlgError):

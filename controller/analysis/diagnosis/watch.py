@@ -16,7 +16,6 @@ class Diagnosis:
         self._controller, self._say = controller, say
         self._examiner: Examiner | None = Examiner(controller.rig, controller.settings.learner)
         self._said: set[str] = set()
-        self._was_busy = False
         self.findings: list[Finding] = []
 
     def __call__(self, inputs: Inputs, command: Command | None, report: Report, latency_ns: int) -> None:
@@ -24,8 +23,7 @@ class Diagnosis:
             return
         controller = self._controller
         examiner.follow(inputs.sample, report)
-        was_busy, self._was_busy = self._was_busy, controller.is_busy
-        if controller.outcome is None and (examiner.is_behind or not (was_busy or self._was_busy)):
+        if controller.outcome is None and (examiner.is_behind or not controller.has_worked):
             self._safely(examiner.advance)
         if examiner.findings is not self.findings:
             self.findings = examiner.findings

@@ -151,7 +151,8 @@ class Study(Activity):
         if now.need != "study":
             now.trainer.job.drop()
             return Trigger.DONE
-        if (self.ticks > FREE_FALL_TICKS or now.trainer.job) and not now.reading.armed:
+        has_time = not (now.reading.armed or now.checks.has_worked)
+        if has_time and (self.ticks > FREE_FALL_TICKS or now.trainer.job):
             now.trainer.study(now.tracker, now.learner, now.learning)
         # Some carts barely slow under the brake. The study goes on after centring.
         _, speed_m_s, angle_rad, rate_rad_s = now.state
