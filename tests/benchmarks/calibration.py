@@ -9,8 +9,8 @@ from tests.board.wire import wired
 from tests.bringup.calibrating import MISWIRINGS, WIRES, calibrated
 from tests.random_rigs import random_rig
 
-SEEDS = range(1000, 1032)
-FAULTY_SEEDS = range(1000, 1010)
+SEEDS = range(1100, 1132)
+FAULTY_SEEDS = range(1100, 1110)
 FAULTS = {
     "Dead cart encoder": ({"defects": ("cart-encoder-dead",)}, "CART_ENCODER_DEAD"),
     "Dead pole encoder": ({"defects": ("pole-encoder-dead",)}, "POLE_ENCODER_DEAD"),

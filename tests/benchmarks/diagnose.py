@@ -20,7 +20,7 @@ from tests.benchmarks.mujoco_rigs import rig_file
 from tests.benchmarks.sizing import scaled
 from tests.recording.making import record
 
-FIRST_SEED, RUNS, SOFTWARE_RUNS, HEALTHY_RUNS = 7500, scaled(20), scaled(6), scaled(100)
+FIRST_SEED, RUNS, SOFTWARE_RUNS, HEALTHY_RUNS = 8500, scaled(20), scaled(6), scaled(100)
 OPTIONS = {"hold_ticks": 1500, "max_ticks": 4000}
 ADVISED = ("DUTY_CAPPED", "MOTOR_WEAK", "TRACK_SHORT")
 CALM_DUTY = 0.25

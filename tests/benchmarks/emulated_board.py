@@ -12,7 +12,7 @@ from tests.board.counting import count_edges
 from tests.board.wire import connected, home, wired
 from tests.board.wirings import WIRINGS
 
-SEEDS = range(1400, 1400 + scaled(20))
+SEEDS = range(1500, 1500 + scaled(20))
 RATES = range(40_000, 120_001, 5_000)
 
 

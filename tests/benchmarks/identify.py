@@ -15,7 +15,7 @@ from tests.harness import simulate, vary
 from tests.random_rigs import random_rig
 from tests.recording.making import record
 
-PLAIN_SEEDS, WORN_SEEDS = range(7300, 7330), range(7400, 7410)
+PLAIN_SEEDS, WORN_SEEDS = range(7600, 7630), range(7700, 7710)
 WEAR = {"motor_lag_s": 0.005, "backlash_m": 0.0005, "friction_ripple": 0.2, "extra_delay_ticks": 1}
 RECORDED_TICKS = 2000
 HOLD_TICKS = 1000

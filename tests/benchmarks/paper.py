@@ -15,7 +15,7 @@ from tests.benchmarks.sizing import scaled
 from tests.harness import simulate
 
 RIGS = ["paper", "rod"]
-SEEDS = range(5000, 5000 + scaled(50))
+SEEDS = range(5100, 5100 + scaled(50))
 PLOTTED_SEEDS = SEEDS[:4]
 FULL, BRIEF = (len(SEEDS), 1000), (scaled(10), 300)
 HOLD_TICKS = 5000

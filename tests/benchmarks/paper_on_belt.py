@@ -12,7 +12,7 @@ from tests.benchmarks.paper import HOLD_TICKS, Scrambled
 from tests.benchmarks.sizing import scaled
 from tests.harness import simulate
 
-FIRST_SEED, MAX_TRIALS = 6100, 300
+FIRST_SEED, MAX_TRIALS = 6300, 300
 VARIANTS = {
     "Defaults": (20, {}, False),
     "Control: Actor's updates of random sign": (4, {}, True),

@@ -14,7 +14,7 @@ from tests.bringup.blank_board import from_blank_board
 from tests.bringup.calibrating import calibrated
 from tests.random_rigs import PAIRS, parts_rig, with_sensor
 
-SEEDS = range(10_000, 10_000 + scaled(20))
+SEEDS = range(10_100, 10_100 + scaled(20))
 HOLD_TICKS = 5000
 BUILDS = {
     "`kit`: the WHEELTEC IP570's wiring": load_rig("kit"),

@@ -16,8 +16,8 @@ from tests.harness import simulate, vary
 from tests.random_rigs import random_rig
 
 BUILT_IN = ["belt", "light", "short-track", "rod"]
-RANDOM_SEEDS = range(7300, 7304)
-SEED = 7300
+RANDOM_SEEDS = range(7800, 7804)
+SEED = 7800
 STARTS = 8
 """Sticking makes the cost of a single run scatter by a tenth, for either controller."""
 TAP_RAD = 0.03

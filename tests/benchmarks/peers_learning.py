@@ -14,7 +14,7 @@ from tests.harness import simulate
 from tests.peers import make_agent, scaled_environment
 
 TASKS = [("rod", "upright"), ("belt", "upright"), ("belt", "hanging")]
-SEEDS = range(7101, 7101 + scaled(3))
+SEEDS = range(7111, 7111 + scaled(3))
 HOLD_TICKS = 5000
 SWING_UP_TICKS = 2000
 BUDGET_S = {"PPO": 1500, "SAC": 400, "fast": 400, "paper": 400}

@@ -25,7 +25,7 @@ from tests.harness import simulate
 from tests.random_rigs import random_rig
 from tests.recording.making import failing_disk
 
-RUNS, RUNS_PER_RIG, FIRST_SEED = 96, 24, 1000
+RUNS, RUNS_PER_RIG, FIRST_SEED = 96, 24, 1100
 BUILT_IN = ("belt", "worn", "light", "short-track")
 BOTH = (
     "host killed",

@@ -19,7 +19,7 @@ from tests.benchmarks.common import count, parallel, table
 from tests.benchmarks.sizing import memory_mb, scaled
 from tests.harness import LocalPlant, vary
 
-HOURS, HOUR_TICKS, SEED = 12, 360_000, 1000
+HOURS, HOUR_TICKS, SEED = 12, 360_000, 1100
 MEDDLE_TICKS = 6000
 KNOCK_DOWN_SHARE = 1 / 30
 

@@ -19,7 +19,7 @@ from tests.benchmarks.common import IMAGES, count, parallel, table
 from tests.benchmarks.sizing import scaled
 from tests.benchmarks.trials import refitting
 
-RIGS, FIRST_SEED = 50, 1600
+RIGS, FIRST_SEED = 50, 1700
 RELEASE = "9840b44"
 ROOT = Path(__file__).parents[2]
 LENT = ["examples/mujoco_plant.py", "tests/benchmarks/mujoco_rigs.py", "tests/benchmarks/true_cost.py"]

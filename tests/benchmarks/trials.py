@@ -9,7 +9,7 @@ from controller.rig import load_rig
 from tests.harness import simulate
 from tests.random_rigs import imperfect_rig, random_rig
 
-FIRST_SEED = 2300
+FIRST_SEED = 2400
 HOLD_TICKS = 5000
 DRAWN = {"random": random_rig, "imperfect": imperfect_rig}
 
