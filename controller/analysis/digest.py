@@ -126,8 +126,7 @@ def _signals(tick: Tick, upright_s: float) -> tuple[float, ...]:
 
 def _note_events(found: Digest, tick: Tick) -> None:
     time_s = tick.tick * PERIOD_S
-    for request in tick.requests:
-        text = f"{request.kind} {request.value:g}" if request.value else request.kind
+    for text in map(str, tick.requests):
         if text == "stop" and found.lines and found.lines[-1][1:] == ("request", text):
             continue  # a stop is sent until it is confirmed
         found.lines.append(Line(time_s, "request", text))

@@ -63,7 +63,7 @@ def _row(tick: Tick) -> Sequence[object]:
         tick.missed_ticks,
         *((sample.cart_counts, sample.pole_counts, sample.status) if sample else [None] * 3),
         command and ACTIONS.get(command.action, command.action),
-        " | ".join(f"{r.kind} {r.value:g}" if r.value else r.kind for r in tick.requests),
+        " | ".join(map(str, tick.requests)),
         " | ".join(f"{event.code or event.kind}: {event.text}" for event in tick.events),
     )
 

@@ -74,6 +74,9 @@ class Request(Struct, frozen=True):
     kind: Literal["stop", "arm", "interrupt", "freeze", "learn", "target", "push", "save"]
     value: Annotated[float, Meta(ge=-1000, le=1000)] = 0.0
 
+    def __str__(self) -> str:
+        return f"{self.kind} {self.value:g}" if self.value else self.kind
+
 
 class Inputs(Struct, frozen=True, gc=False):
     """One turn of the loop. With neither a sample nor a fault, the wait for a sample timed out."""
