@@ -11,11 +11,12 @@ from controller.analysis.identification.recorded_log import read_recording
 from controller.errors import InputError
 from controller.rig import GRAVITY_M_S2, parse_rig
 from tests.benchmarks.common import count, parallel, table
+from tests.benchmarks.sizing import scaled
 from tests.harness import simulate, vary
 from tests.random_rigs import random_rig
 from tests.recording.making import record
 
-PLAIN_SEEDS, WORN_SEEDS = range(7600, 7630), range(7700, 7710)
+PLAIN_SEEDS, WORN_SEEDS = range(7600, 7600 + scaled(30)), range(7700, 7700 + scaled(10))
 WEAR = {"motor_lag_s": 0.005, "backlash_m": 0.0005, "friction_ripple": 0.2, "extra_delay_ticks": 1}
 RECORDED_TICKS = 2000
 HOLD_TICKS = 1000
