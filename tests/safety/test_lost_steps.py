@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
+from controller import codec
 from controller.model.history import History
 from controller.safety.lost_steps import Evidence, LostSteps, shapes, span_of, weigh
 from tests.safety.scripts import Step, both_ways, make_model, make_rig, readings
@@ -160,6 +161,12 @@ def test_it_says_in_which_ticks_it_has_weighed():
         assert not (check.is_due(MODEL) and check.check(reading, history, MODEL, 0.0, RIG))
         worked.append(check.has_worked)
     assert np.flatnonzero(worked).tolist() == [19, 20, 24, 25] and not LostSteps().has_worked
+
+
+def test_a_span_in_hand_survives_a_snapshot():
+    check = LostSteps(span=span_of(stepped(stall=range(21, 41)).latest(), MODEL, 0.0, 0.001))
+    restored = codec.decode(codec.encode(check), LostSteps)
+    assert weigh(restored.span) == approx(weigh(check.span))
 
 
 def test_the_noise_is_the_sensors_and_its_roundings_and_no_less_than_a_floor():

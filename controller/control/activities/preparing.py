@@ -25,7 +25,10 @@ PLACE_TICKS = 5
 FREE_FALL_TICKS = 25
 """A study begins by watching the braked rig, which costs no experience."""
 COAST_S, QUIET_RAD_S = 0.3, 1.0
-LEAST_ROOM, MOST_ROOM, ENOUGH_TO_STUDY = 0.4, 0.8, 0.75
+LEAST_ROOM, MOST_ROOM = 0.4, 0.8
+"""Of half the track, for a cart that slides during a study."""
+ENOUGH_TO_STUDY = 0.75
+"""Of that room."""
 NO_SWITCHES = (
     "With no end switches, only the cart's count keeps it off the end stops: "
     "pad them, and start the cart 5 cm or more from both"
