@@ -15,7 +15,7 @@ LEAST_M_S, KEPT_SHARE = 0.15, 0.3
 BRAKING_MARGIN = 2.0
 FULL_EASING, FRICTION_M_S, DRAG_SHARE = 0.25, 0.1, 0.2
 """A bridge that coasts between pulses brakes far harder than its model. So a drive that has lately eased by
-this much may lose this speed, and this share of its speed, whatever the model says."""
+this much may lose this speed, whatever the model says; and this share too, if it no longer pushes."""
 RUN_UP_M = 0.03
 """A motor that crosses the belt's slack also stops dead, but it has not come this far."""
 
@@ -42,7 +42,8 @@ class Collision(Struct):
         weakest = side * min(side * duty for _, duty, _ in acting)
         lost_m_s = from_m_s - side * model.advance(was, weakest, WINDOW_TICKS * PERIOD_S)[1]
         eased = max(side * duty for _, duty, _ in recent[:-1]) - side * weakest
-        unknown_m_s = min(eased / FULL_EASING, 1.0) * (FRICTION_M_S + DRAG_SHARE * from_m_s)
+        dragged_m_s = 0.0 if side * weakest > model.dead_band else DRAG_SHARE * from_m_s
+        unknown_m_s = min(eased / FULL_EASING, 1.0) * (FRICTION_M_S + dragged_m_s)
         due_m_s = from_m_s - BRAKING_MARGIN * max(lost_m_s, unknown_m_s)
         if due_m_s < LEAST_M_S or kept_m_s > KEPT_SHARE * due_m_s:
             return None

@@ -48,11 +48,13 @@ def test_the_brake_may_be_twice_as_good_as_the_models(way):
 @both_ways
 def test_a_drive_that_has_eased_may_brake_far_harder_than_the_model_knows(way):
     def stops_from(counts, duty):
-        script = moving(way, counts, 0.6, 10) + moving(way, counts, duty, 3) + moving(way, 0, duty)
+        script = moving(way, counts, 0.6, 14) + moving(way, counts, duty, 3) + moving(way, 0, duty)
         return found(script, make_model(drag=2.0, gain=6.0, friction=0.5))
 
     assert not stops_from(58, 0.0) and stops_from(59, 0.0)
-    assert not stops_from(31, 0.475) and stops_from(32, 0.475)
+    assert not stops_from(58, 0.08)
+    assert not stops_from(34, 0.09) and stops_from(36, 0.09)
+    assert not stops_from(24, 0.475) and stops_from(26, 0.475)
 
 
 @both_ways
@@ -105,7 +107,7 @@ def test_a_fast_cart_that_keeps_a_quarter_of_its_speed_has_hit_something_too(way
 @both_ways
 def test_the_easing_is_measured_from_the_hardest_drive_however_late_that_came(way):
     def stops_after(*duties):
-        script = moving(way, 40, 0.3, 12) + [step for duty in duties for step in moving(way, 40, duty)]
+        script = moving(way, 30, 0.3, 14) + [step for duty in duties for step in moving(way, 30, duty)]
         return found(script[:-1] + moving(way, 0, duties[-1]), make_model(drag=2.0, gain=6.0, friction=0.5))
 
     assert stops_after(0.3, 0.3) and not stops_after(0.6, 0.3) and not stops_after(0.3, 0.6)
