@@ -20,6 +20,8 @@ from controller.rig import GRAVITY_M_S2
 MAX_DELAY_TICKS = 6
 MAX_COUPLING = 0.85
 """`reaction * pole` is the share of the moving mass that swings, so it is below 1."""
+USUAL_COUPLING = 0.15
+"""A pole may be this heavy whatever the fit says, since a probe that barely swings it shows no reaction."""
 SHORTEST_COAST_S, LONGEST_COAST_S = 0.03, 3.0
 DRY_COAST_S = 0.3
 """A rocking pole defeats dry friction, so that is trusted to shorten only a coast longer than this."""
@@ -144,6 +146,12 @@ class Model(Struct, frozen=True):
             angle + (rate + new_rate) * half_s,
             new_rate,
         )
+
+    def unfitted_hindrance_m_s2(self, state: Four, side: float) -> float:
+        """How much harder than the model says the pole may hold back a cart that is driven to this side."""
+        _, _, angle, rate = state
+        pull = math.sin(angle) * (rate * rate - self.pole_per_m * GRAVITY_M_S2 * math.cos(angle))
+        return max(USUAL_COUPLING / self.pole_per_m - self.reaction_m, 0.0) * max(-side * float(pull), 0.0)
 
     def frictionless(self) -> "Model":
         """The rig as an effort finds it: `duty_for` adds what friction will take."""

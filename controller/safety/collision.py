@@ -41,6 +41,7 @@ class Collision(Struct):
         acting = recent[-WINDOW_TICKS - math.ceil(model.delay_ticks) - 2 : -1]
         weakest = side * min(side * duty for _, duty, _ in acting)
         lost_m_s = from_m_s - side * model.advance(was, weakest, WINDOW_TICKS * PERIOD_S)[1]
+        lost_m_s += model.unfitted_hindrance_m_s2(was, side) * WINDOW_TICKS * PERIOD_S
         eased = max(side * duty for _, duty, _ in recent[:-1]) - side * weakest
         dragged_m_s = 0.0 if side * weakest > model.dead_band else DRAG_SHARE * from_m_s
         unknown_m_s = min(eased / FULL_EASING, 1.0) * (FRICTION_M_S + dragged_m_s)

@@ -1,5 +1,7 @@
 """A cart that is driven hard and only creeps. A count that drifts never stands still, even against a stop."""
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -30,7 +32,8 @@ class Stall(Struct):
         if not pushed or abs(reading.raw.speed_m_s) > creep_m_s:
             self.ticks, self.due_m_s = 0, 0.0
             return None
-        sticky = replace(model, friction_m_s2=dead_band * model.gain_m_s2)
+        hindrance_m_s2 = model.unfitted_hindrance_m_s2(last.raw, math.copysign(1, last.duty))
+        sticky = replace(model, friction_m_s2=dead_band * model.gain_m_s2 + hindrance_m_s2)
         self.ticks += 1
         self.due_m_s = sticky.advance(last.raw._replace(speed_m_s=self.due_m_s), last.duty)[1]
         if self.ticks <= LEAST_TICKS + model.delay_ticks or abs(self.due_m_s) <= creep_m_s + MARGIN_M_S:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import random
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,13 @@ from msgspec.structs import replace
 from controller import api
 from controller.control.controller import Controller
 from controller.control.signals import Request
+from controller.model.dynamics import clip
 from controller.rig import Track, load_rig
 from controller.safety.still_pole import DOUBT_TICKS
 from tests.board.wire import require_emulator
 from tests.harness import LocalPlant, simulate, vary
 from tests.learned import Scripted, at_tick, learned_policy
-from tests.random_rigs import awkward_rig, parts_rig
+from tests.random_rigs import awkward_rig, imperfect_rig, parts_rig
 
 FOLDER = Path(__file__).parent / "rigs"
 STICKY = {"breakaway_ratio": 1.8, "pivot_friction_n_m": 0.002}
@@ -400,3 +402,21 @@ def test_a_cart_is_not_driven_against_a_pole_that_topples_in_the_confirming_prob
 def test_a_stepper_whose_first_fit_finds_friction_is_not_taken_to_drift():
     run = simulate(parts_rig(56004, "stepper", "as5600"), start="upright", seed=56004, max_ticks=1300)
     assert run.summary["fault"] is None and run.controller.checks.drift.holds
+
+
+@pytest.mark.parametrize("seed", [23, 28])
+def test_a_pole_whose_pull_the_probe_did_not_show_raises_no_fault_under_an_agent_that_whirls_it(seed):
+    rig, draw = imperfect_rig(seed), random.Random(seed)
+    gain, noise, duties = draw.uniform(0.4, 2), draw.uniform(0, 0.8), []
+
+    def whirl(tick, state):
+        if tick % 4 == 1:
+            centring = 0.4 * state.position_m / rig.track.half_length_m
+            duties.append(clip(-gain * math.sin(state.angle_rad) - centring + draw.gauss(0, noise), -1, 1))
+        return duties[-1]
+
+    def forget_pull(run):
+        run.controller.tracker.model = replace(run.controller.tracker.model, reaction_m=0.0)
+
+    options = {"learner_swings": True, "seed": seed, "observers": at_tick(250, forget_pull)}
+    assert simulate(rig, own=Scripted(whirl), max_ticks=2000, **options).summary["fault"] is None

@@ -5,12 +5,13 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from controller.analysis.diagnosis import reach
+from controller.analysis.diagnosis import pole, reach
 from controller.analysis.diagnosis.finding import explained
 from controller.analysis.diagnosis.watch import Diagnosis
 from controller.model.dynamics import Model
 from controller.rig import Limits, Track, load_rig
 from tests.harness import LocalPlant, simulate, vary
+from tests.learned import Scripted
 
 BELT = load_rig("belt")
 HOLDING_N_M = 0.05 * 0.401 * 9.8
@@ -182,3 +183,11 @@ def test_the_examination_changes_no_command_and_a_bug_in_it_stops_only_itself(mo
     broken = examined("belt")
     assert (broken["outcome"], broken["rms_duty"]) == ("held", alone["rms_duty"])
     assert len(broken["said"]) == 1 and "ZeroDivisionError" in broken["said"][0]
+
+
+def test_the_drag_on_a_whirling_pole_is_not_taken_for_a_sticky_pivot(monkeypatch):
+    clues, measure = [], pole.measure_sticking
+    monkeypatch.setattr(pole, "measure_sticking", lambda *given: clues.append(measure(*given)) or clues[-1])
+    whirler = Scripted(lambda tick, state: -2 * math.sin(state.angle_rad) - state.position_m)
+    summary = examined("belt", own=whirler, learner_swings=True, start="hanging", max_ticks=2000)
+    assert clues[0] and any(clue is None for clue in clues) and summary["findings"] == []

@@ -111,3 +111,14 @@ def test_the_easing_is_measured_from_the_hardest_drive_however_late_that_came(wa
         return found(script[:-1] + moving(way, 0, duties[-1]), make_model(drag=2.0, gain=6.0, friction=0.5))
 
     assert stops_after(0.3, 0.3) and not stops_after(0.6, 0.3) and not stops_after(0.3, 0.6)
+
+
+@both_ways
+def test_a_pole_that_the_model_takes_for_weightless_may_slow_the_cart(way):
+    """At 45°, one with 15% of the moving mass takes 0.022 m/s in 30 ms, and twice that is allowed."""
+
+    def kept(lean):
+        script = [Step(pole=450 * lean * way), *moving(way, ticks=12), *moving(way, 0)]
+        return found(script).message
+
+    assert "kept 0.46" in kept(1) and "kept 0.50" in kept(-1)

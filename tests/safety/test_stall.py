@@ -52,3 +52,14 @@ def test_the_push_must_be_unbroken_and_one_way(way):
     assert found([*push, Step(duty=0.31 * way)]).step == 13
     assert found([*push, *[Step(duty=-0.9 * way)] * 13]) is None
     assert found([*push, Step(9, duty=0.9 * way), *[Step(duty=0.31 * way)] * 20]) is None
+
+
+@both_ways
+def test_a_pole_that_the_model_takes_for_weightless_may_hold_the_cart_back(way):
+    """At 45°, one with 15% of the moving mass pulls by 0.74 m/s², which is 3.7% of full duty."""
+
+    def stalls(duty, lean, model=MODEL):
+        return found([Step(pole=450 * lean * way)] + [Step(duty=duty * way)] * 200, model)
+
+    assert not stalls(0.385, 1) and stalls(0.4, 1) and stalls(0.36, -1)
+    assert stalls(0.4, 1, make_model(reaction=0.0375)) and not stalls(0.385, 1, make_model(reaction=0.0375))

@@ -109,7 +109,7 @@ class Evidence:
             damping = Clue(float(fit.values[DAMPING]), fit.error(DAMPING), NO_PLOT)
             self._dampings = _surest([*self._dampings, damping])
         if doubt < SURE_POLE:
-            self.clues.sticking.append(pole.measure_sticking(stretch, fit))
+            self.clues.sticking += filter(None, [pole.measure_sticking(stretch, fit)])
             self.clues.slip += filter(None, [drive.measure_slip(stretch, fit)])
             self.stick_deg = pole.sticking_deg(self.clues.sticking) or self.stick_deg
         yield 0.0

@@ -77,9 +77,11 @@ class Zeros:
         return None
 
 
-def measure_sticking(stretch: Stretch, fit: Regression) -> Clue:
-    """In degrees: the lean that the pivot's dry friction can hold."""
+def measure_sticking(stretch: Stretch, fit: Regression) -> Clue | None:
+    """In degrees: the lean that the pivot's dry friction can hold. A whirling pole's passes for its drag."""
     rate, pole_per_m = stretch.rows.rate, fit.values[POLE]
+    if abs(stretch.rows.angle[-1] - stretch.rows.angle[0]) > math.tau:
+        return None
     stick_deg = math.degrees(fit.values[STICKING] / pole_per_m)
     drag_deg = np.degrees((-stretch.residual_m_s2 - fit.values[DAMPING] * rate / pole_per_m) / GRAVITY_M_S2)
     felt_deg, dry_deg = stretch.rows.smooth(drag_deg, stick_deg * np.sign(rate)).T
