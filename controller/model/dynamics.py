@@ -20,8 +20,8 @@ from controller.rig import GRAVITY_M_S2
 MAX_DELAY_TICKS = 6
 MAX_COUPLING = 0.85
 """`reaction * pole` is the share of the moving mass that swings, so it is below 1."""
-USUAL_COUPLING = 0.15
-"""A pole may be this heavy whatever the fit says, since a probe that barely swings it shows no reaction."""
+LEAST_COUPLING, USUAL_COUPLING = 0.02, 0.15
+"""A pole may have the second whatever the fit says, since a probe that barely swings it shows no reaction."""
 SHORTEST_COAST_S, LONGEST_COAST_S = 0.03, 3.0
 DRY_COAST_S = 0.3
 """A rocking pole defeats dry friction, so that is trusted to shorten only a coast longer than this."""
@@ -152,6 +152,12 @@ class Model(Struct, frozen=True):
         _, _, angle, rate = state
         pull = math.sin(angle) * (rate * rate - self.pole_per_m * GRAVITY_M_S2 * math.cos(angle))
         return max(USUAL_COUPLING / self.pole_per_m - self.reaction_m, 0.0) * max(-side * float(pull), 0.0)
+
+    def with_brake(self, brake_m_s2: float | None) -> "Model":
+        """A weak brake leaves the cart to its pole, so one whose pull the fit missed is given the usual."""
+        is_missed = brake_m_s2 is not None and self.reaction_m * self.pole_per_m < LEAST_COUPLING
+        reaction_m = USUAL_COUPLING / self.pole_per_m if is_missed else self.reaction_m
+        return replace(self, reaction_m=reaction_m, brake_m_s2=brake_m_s2)
 
     def frictionless(self) -> "Model":
         """The rig as an effort finds it: `duty_for` adds what friction will take."""

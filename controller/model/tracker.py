@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from controller.model.brake import weak_brake_m_s2
 from controller.model.change import EXCITATION_TICKS, WINDOW_TICKS, ChangeDetector, Excitation, inspect, refit
@@ -98,9 +97,7 @@ class Tracker(Struct, dict=True):
         # The brake is always this rig's own. A quiet history may not show what an earlier one did.
         known = loaded or self.model
         brakes = [each.brake_m_s2 for each in (fit.model, known) if each and each.brake_m_s2 is not None]
-        self.model = replace(
-            loaded if loaded and is_same else fit.model, brake_m_s2=brakes[0] if brakes else None
-        )
+        self.model = (loaded if loaded and is_same else fit.model).with_brake(brakes[0] if brakes else None)
         if abs(fit.angle_offset_rad - self.zero_rad) > ZERO_DOUBT_RAD:
             self.zero_rad, self.trimmed_s = fit.angle_offset_rad, 0.0
         self.detector = ChangeDetector()
@@ -112,7 +109,7 @@ class Tracker(Struct, dict=True):
         if self.model is not None and self.model.brake_m_s2 is None:
             with contextlib.suppress(PoorData):
                 rows = Rows(self.history.latest(BRAKE_TICKS), PERIOD_S)
-                self.model = replace(self.model, brake_m_s2=weak_brake_m_s2(rows, self.model, self.zero_rad))
+                self.model = self.model.with_brake(weak_brake_m_s2(rows, self.model, self.zero_rad))
 
     def trust_loaded(self) -> None:
         self.model, self.loaded = self.loaded, None

@@ -420,3 +420,12 @@ def test_a_pole_whose_pull_the_probe_did_not_show_raises_no_fault_under_an_agent
 
     options = {"learner_swings": True, "seed": seed, "observers": at_tick(250, forget_pull)}
     assert simulate(rig, own=Scripted(whirl), max_ticks=2000, **options).summary["fault"] is None
+
+
+@pytest.mark.parametrize("when", [140, 144, 150])
+def test_a_brakeless_cart_whose_pole_showed_no_pull_and_then_dies_stays_off_the_end_stop(when):
+    harm = spoiling(when, "pole", "sticks")
+    run = simulate(awkward_rig(60080), observers=harm, seed=60080, start="upright", max_ticks=700)
+    model = run.controller.tracker.model
+    assert model.reaction_m * model.pole_per_m == pytest.approx(0.15)
+    assert run.summary["fault"] and not touches_an_end_stop(run)
