@@ -163,7 +163,7 @@ wrong got no finding. The advice is followed as its numbers say, and the rig the
 
 Healthy rigs ran until they had stood for 30 s, half on MuJoCo and half on the software plant with every pair
 of drive and sensor. {count(not r["first"] for r in healthy)} got no finding, and {quiet} none in passing.
-The others got: {named(flagged)}; {fell} of them did not hold.
+{f"The others got {named(flagged)}; {fell} of them did not hold." * bool(flagged)}
 
 `upright diagnose` took {hour_s:.1f} s of CPU and {hour_mb:.0f} MB for an hour of `worn` under the LQR, and
 {minute_mb:.0f} MB for a minute. Live, after the command has gone, it adds {median_us:.0f} µs to the median
