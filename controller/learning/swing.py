@@ -108,7 +108,6 @@ def train(model: Model, rig: Rig, fence_m: float) -> Work[Swing]:
     )
     rate = momentum - model.pole_per_m * speed * np.cos(angle)
     moves, costs = [], []
-    yield 0.0
     for block, duty in itertools.product(np.array_split(np.arange(ROWS // 2), BLOCKS), duties):
         state = (np.zeros(len(block)), speed[block], angle[block], rate[block])
         for _ in range(SUBSTEPS):
@@ -120,7 +119,7 @@ def train(model: Model, rig: Rig, fence_m: float) -> Work[Swing]:
     by_duty = np.empty((len(duties), ROWS // 2, POSITIONS), dtype=np.float32)
     options = [each for block in np.array_split(by_duty, BLOCKS, axis=1) for each in block]
     shifted = np.empty((2 * MAX_SHIFT + 1, ROWS, POSITIONS), dtype=np.float32)
-    for fresh in shifted[:MAX_SHIFT], shifted[MAX_SHIFT:], by_duty:
+    for fresh in shifted, by_duty:
         fresh.fill(0)  # the first touch of new memory is slow, so it has slices of its own
         yield 0.0
     to_go = shifted[MAX_SHIFT]
@@ -138,9 +137,13 @@ def train(model: Model, rig: Rig, fence_m: float) -> Work[Swing]:
     for duty, option in reversed(list(zip(duties, by_duty, strict=True))):
         np.copyto(best, duty, where=option == half)
     yield 1.0
-    actor = np.concatenate([best, -best[::-1, ::-1]])
+    actor, critic = np.concatenate([best, -best[::-1, ::-1]]), -to_go
     yield 1.0
-    return Swing(span_m, top_speed_m_s, model, actor.reshape(SHAPE), -to_go.reshape(SHAPE))
+    del moves, costs  # to free memory is slow too, and the last slice's tick also records the networks
+    yield 1.0
+    del by_duty, options, option, fresh, shifted, to_go, half
+    yield 1.0
+    return Swing(span_m, top_speed_m_s, model, actor.reshape(SHAPE), critic.reshape(SHAPE))
 
 
 def _shift(copies: Array) -> None:

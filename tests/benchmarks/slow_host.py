@@ -14,7 +14,7 @@ from controller.run import Run
 from tests.benchmarks.common import count, parallel, table
 from tests.board.wire import connected, wired
 
-SEEDS, REPEATS, SLOWDOWN = range(30_300, 30_306), 3, 5
+SEEDS, REPEATS, SLOWDOWN = range(30_500, 30_506), 3, 5
 CASES = [("belt", "fast"), ("worn", "fast"), ("stepper", "fast"), ("belt", "lqr"), ("belt", "paper")]
 TICKS = 4000
 
