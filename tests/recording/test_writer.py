@@ -209,8 +209,9 @@ def test_a_stalled_disk_holds_up_no_tick_and_takes_bounded_memory(
     def watch(run):
         def flow():
             thread = next(t for t in threading.enumerate() if t.name == "recorder")._target.__self__
-            waiting.append(len(thread.backlog))
+            waiting.append(len(thread.backlog) - writer.MAX_BACKLOG)
             monkeypatch.setattr(writer, "STALL_S", 30)
+            monkeypatch.setattr(writer, "MAX_BACKLOG", 10_000)  # this loop is not paced, and outruns any disk
             disk.flowing.set()
             assert thread.wake().wait(30)
 
@@ -224,7 +225,7 @@ def test_a_stalled_disk_holds_up_no_tick_and_takes_bounded_memory(
         made = record(
             tmp_path, policy=learned(), start="upright", hold_ticks=1000, lockstep=lockstep, observers=watch
         )
-    assert made.run.held and waiting[0] <= writer.MAX_BACKLOG + 2
+    assert made.run.held and waiting[0] <= 2
     assert "has taken nothing" in made.said[0]
     result = replay(open_recording(made.path))
     assert (result.difference, result.tick) == (None, made.run.controller.ticks)
