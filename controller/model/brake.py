@@ -3,7 +3,7 @@
 import numpy as np
 
 from controller.model.dynamics import DRY_COAST_S, Model
-from controller.model.rows import Rows, between
+from controller.model.rows import Rows, between, driven_share
 
 SLIDING_M_S, LEAST_PEAK_M_S = 0.04, 0.1
 WEAK_SHARE = 0.6
@@ -22,7 +22,7 @@ def weak_brake_m_s2(rows: Rows, model: Model, zero_rad: float) -> float | None:
     for start, end in np.flatnonzero(np.diff(slides, prepend=0, append=0)).reshape(-1, 2).tolist():
         peaks_m_s[start:end] = speed[start:end].max()
     felt, weights = rows.felt_duty(model.delay_ticks), peaks_m_s**2  # friction alone stops a slow cart
-    driven = between(np.sign(felt) ** 2)
+    driven = driven_share(felt)
     braked = weights * (1 - driven)
     if driven[peaks_m_s > LEAST_PEAK_M_S].all() or model.drag_per_s * DRY_COAST_S <= 1:
         return None

@@ -16,7 +16,7 @@ from controller.model.brake import weak_brake_m_s2
 from controller.model.dynamics import MAX_COUPLING, MAX_DELAY_TICKS, Model
 from controller.model.history import Motion
 from controller.model.regression import Regression, median_size
-from controller.model.rows import PoorData, Rows, between
+from controller.model.rows import PoorData, Rows, between, driven_share
 from controller.model.work import Work
 from controller.rig import GRAVITY_M_S2
 
@@ -166,7 +166,7 @@ def fit_model(motion: Motion, offset_rad: float = 0.0, delay_ticks: float | None
 def _refit_unbraked(motion: Motion, model: Model, brake_m_s2: float, offset_rad: float) -> Model:
     """The first fit took the drag to act at zero duty too, and made up for that with the pole's reaction."""
     rows = Rows(motion)
-    rows.dragged_speed = rows.speed * between(np.sign(rows.felt_duty(model.delay_ticks)) ** 2)
+    rows.dragged_speed = rows.speed * driven_share(rows.felt_duty(model.delay_ticks))
     pole_per_m, delay = model.pole_per_m, model.delay_ticks
     drag, gain, friction, bias, reaction = fit_cart(rows, pole_per_m, offset_rad, delay).values.tolist()
     if gain < model.gain_m_s2 / 3:

@@ -94,6 +94,11 @@ class PoleTerms(NamedTuple):
         return np.asarray(self.sin * (self.rows.rate**2 - pole_per_m * GRAVITY_M_S2 * self.cos))
 
 
+def driven_share(felt_duty: Array) -> Array:
+    """Of each row, the part in which the motor is not braked."""
+    return between(np.sign(felt_duty) ** 2)
+
+
 def between(values: Array) -> Array:
     means: Array = (values[1:] + values[:-1]) / 2
     return means
