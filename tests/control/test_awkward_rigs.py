@@ -350,9 +350,12 @@ def test_a_cart_that_only_sways_with_its_falling_pole_is_left_alone():
 
 def test_a_brake_that_the_probe_tried_only_slowly_is_tried_again_in_the_swing_up():
     found = []
-    note = at_tick(300, lambda run: found.append(run.controller.tracker.model.brake_m_s2))
-    run = simulate(awkward_rig(52030), max_ticks=600, observers=note)
-    assert found == [None] and run.controller.tracker.model.brake_m_s2 < 1.5
+
+    def note(run):
+        found.extend([run.controller.brake_trial.was_slow, run.controller.tracker.model.brake_m_s2])
+
+    run = simulate(awkward_rig(52030), max_ticks=600, observers=at_tick(300, note))
+    assert found == [True, None] and run.controller.tracker.model.brake_m_s2 < 1.2
     assert any("brake is weak" in text for text in run.texts("learning"))
 
 
