@@ -166,8 +166,12 @@ class Controller:
             self.momentum.observe(self._last, reading, model, self.checks.pole.ticks)
             unseen_m_s += self.momentum.hidden_m_s
         trusted = None if doubted else model
-        unseen, counted_m_s = (unseen_m, unseen_m_s), reading.raw.speed_m_s
-        return Fence(self.rig, self.state, trusted, self.brake_trial, unseen, doubted, counted_m_s)
+        unseen, counted_m_s, astray_m = (
+            (unseen_m, unseen_m_s),
+            reading.raw.speed_m_s,
+            self.checks.slip.astray_m,
+        )
+        return Fence(self.rig, self.state, trusted, self.brake_trial, unseen, doubted, counted_m_s, astray_m)
 
     def _answer(self, reading: Reading) -> Command | None:
         answer = self.supervisor.act(self._now(reading))

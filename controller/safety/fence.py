@@ -41,12 +41,14 @@ class Fence(Struct, frozen=True):
     """A pole that cannot be seen may be whirling, so the cart is driven only slowly, and only inwards."""
     counted_m_s: float = 0.0
     """The speed that the cutoff goes by. A poor model keeps the estimate below it."""
+    astray_m: float = 0.0
+    """How far the cart may be from a count that slips."""
 
     def allowed(self, duty: float) -> float:
         """The duty, or less of it; 0 is the brake."""
         side, (position_m, speed_m_s, angle_rad, rate_rad_s) = math.copysign(1, duty), self.state
-        unseen_m, unseen_m_s = (side * max(side * value, 0.0) for value in self.unseen)
-        state = State(position_m + unseen_m, speed_m_s + unseen_m_s, angle_rad, rate_rad_s)
+        unseen_m, unseen_m_s, astray_m = (side * max(side * x, 0.0) for x in (*self.unseen, self.astray_m))
+        state = State(position_m + unseen_m + astray_m, speed_m_s + unseen_m_s, angle_rad, rate_rad_s)
         stop_m, room_m = self._stop(state)
         if side * stop_m >= (0.0 if self.gentle else room_m) or self.brake.ticks:
             return 0.0

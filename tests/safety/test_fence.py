@@ -84,6 +84,15 @@ def test_an_unseen_cart_counts_against_a_duty_and_never_for_it(way):
 
 
 @both_ways
+def test_a_cart_that_may_be_astray_is_fenced_sooner_on_that_side_whatever_else_is_unseen(way):
+    def beside(position_m, astray_m, unseen_m=0.0):
+        return allowed(way, 0.2, position_m, 0, MODEL, astray_m=way * astray_m, unseen=(way * unseen_m, 0))
+
+    assert (beside(0.349, 0.1, -0.1), beside(0.351, 0.1, -0.1)) == (0.2, 0)
+    assert (beside(0.449, -0.1), beside(0.451, -0.1)) == (0.2, 0)
+
+
+@both_ways
 def test_without_a_model_a_duty_may_take_30_ms_to_reach_88_percent_of_the_speed_limit(way):
     brake = BrakeTrial(gain_m_s2=20.0)
     assert allowed(way, 0.9, 0, 0.7, None, SLOW, brake=brake) == approx((0.88 - 0.7) / 0.03 / 20)

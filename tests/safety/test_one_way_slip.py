@@ -9,7 +9,7 @@ from pytest import approx
 from controller import codec
 from controller.model.history import History
 from controller.rig import GRAVITY_M_S2
-from controller.safety.one_way_slip import OneWaySlip, fit_slip, slip_columns
+from controller.safety.one_way_slip import OneWaySlip
 from tests.safety.scripts import MODEL, both_ways
 
 
@@ -40,7 +40,8 @@ def measured(model=MODEL, believed_rad=0.0, **how):
     check = OneWaySlip()
     for _ in range(2):
         check.check(speed_m_s, history, model, believed_rad)
-    return check.weighted_slip / check.weight
+    [(weight, weighted, _)] = check.sums
+    return weighted / weight
 
 
 @both_ways
@@ -61,79 +62,10 @@ def test_the_slip_is_measured_though_the_angles_zero_is_off(way, zero_rad):
     assert measured(lost=0.2, way=way, zero_rad=zero_rad) == approx(way * 0.25 / 2, rel=0.02)
 
 
-def test_a_belt_that_a_whirling_pole_stretches_is_no_slip():
-    history, angle_rad, rate_rad_s = History(), 0.4, 0.0
-    for tick in range(150):
-        time_s = tick / 100
-        pull = math.sin(angle_rad) * (rate_rad_s**2 - 4 * GRAVITY_M_S2 * math.cos(angle_rad))
-        history.add(-0.1 * math.cos(4 * time_s) - 1e-5 * pull, angle_rad, 0.0, True)
-        for step in range(100):
-            acceleration = 1.6 * math.cos(4 * (time_s + step / 1e4))
-            rate_rad_s += 4 * (GRAVITY_M_S2 * math.sin(angle_rad) - acceleration * math.cos(angle_rad)) / 1e4
-            angle_rad += rate_rad_s / 1e4
-    assert fit_slip(slip_columns(history.latest(), 4.0, 0.0))[0] == approx(0, abs=0.003)
-
-
-def test_the_columns_are_those_of_the_poles_equation():
-    """At 0.3 rad from upright and 0.2 rad/s, on a cart that gains 1 m/s² backwards."""
-    history = History()
-    for tick in range(-15, 16):
-        history.add(-((tick / 100 + 1) ** 2) / 2, 0.8 + tick / 500, 0.0, tick > -15)
-    sin, cos = math.sin(0.3), math.cos(0.3)
-    expected = [-cos, GRAVITY_M_S2 * sin, cos, 0.2 / 4, GRAVITY_M_S2 * cos - sin]
-    pull = 0.2**2 * (-(0.2**2) * sin + 4 * 4 * GRAVITY_M_S2 * sin * cos)
-    by_angle = expected[-1]
-    expected += [by_angle * 0.002, 0, pull * cos, -(0.2**2) * sin / 4]
-    expected += [-(0.2**2 / 4 + by_angle) * each for each in (sin, cos)] + [-GRAVITY_M_S2 * sin - cos]
-    assert slip_columns(history.latest(), 4.0, 0.5)[4] == approx(np.array(expected), rel=1e-3, abs=1e-5)
-
-
-def test_a_belt_stretches_by_the_second_difference_of_the_carts_acceleration():
-    history = History()
-    for tick in range(-15, 16):
-        history.add((tick / 100) ** 4, 0.8, 0.0, tick > -15)
-    assert slip_columns(history.latest(), 4.0, 0.5)[4, 6] == approx(24 * math.cos(0.3))
-
-
-@both_ways
-def test_the_limit_is_15_mm_a_metre_and_two_and_a_half_standard_errors(way):
-    assert OneWaySlip().weigh(way * 0.0274, 0.004, 1.0) is None
-    message = OneWaySlip().weigh(way * 0.0276, 0.004, 1.0).message
-    assert "went 28 mm further" in message and "the limit is 15" in message
-    assert OneWaySlip().weigh(way * 0.0399, 0.004, 0.25) is None
-    assert OneWaySlip().weigh(way * 0.0401, 0.004, 0.25)
-
-
 @pytest.mark.parametrize(("rms_m_s2", "is_slip"), [(0.49, False), (0.51, True)])
 def test_gentle_motion_is_no_evidence(rms_m_s2, is_slip):
     check = OneWaySlip(columns=np.outer(rms_m_s2 * (-1.0) ** np.arange(100), [1, *[0] * 10, 0.3]))
     assert bool(check.check(0.0, History(), MODEL, 0.0)) == is_slip
-
-
-def test_a_fit_to_gentle_motion_is_never_sure_however_well_it_fits():
-    columns = np.outer(0.5 * (-1.0) ** np.arange(100), [1, *[0] * 10, 0.064])
-    assert fit_slip(columns) == approx((0.064, 0.04), rel=1e-3)
-    assert fit_slip(np.zeros((100, 12))) == approx((0, 1e7))
-
-
-@both_ways
-def test_a_fit_that_differs_from_the_one_before_is_less_sure(way):
-    def weight(last_slip):
-        columns = np.outer(3 * (-1.0) ** np.arange(100), [1, *[0] * 10, 0.1 * way])
-        check = OneWaySlip(columns=columns, last_slip=last_slip * way)
-        check.check(0.0, History(), MODEL, 0.0)
-        assert check.last_slip == approx(0.1 * way)
-        return check.weight
-
-    assert weight(0.02) == approx(0.4 / (0.024**2 + 0.003**2), rel=1e-3) and weight(0.1) > 20 * weight(0.02)
-
-
-def test_evidence_adds_up_and_fades():
-    check = OneWaySlip()
-    assert check.weigh(0.026, 0.004, 1.0) is None and check.weigh(0.026, 0.004, 1.0)
-    check.weigh(0.0, 0.004, 1.0)
-    assert check.weight == approx((0.87**2 + 0.87 + 1) / 0.005**2)
-    assert check.weighted_slip == approx((0.87**2 + 0.87) * 0.026 / 0.005**2)
 
 
 @both_ways
@@ -148,7 +80,7 @@ def test_it_fits_at_once_and_then_every_250_ms_but_only_after_lively_motion(way)
     check = Noting()
     for tick in range(1, 500):
         check.check(way * (0.081 if tick in (5, 30, 110, 400) else 0.079), history, MODEL, 0.0)
-    assert fits == [(2, 60), (27, 25), (52, 25), (111, 59), (401, 60)]
+    assert fits == [(2, 150), (27, 25), (52, 25), (111, 59), (401, 150)]
 
 
 def test_it_says_in_which_ticks_it_has_worked():
@@ -167,18 +99,71 @@ def test_with_too_few_samples_it_waits_for_the_next_lively_one():
     assert check.columns.shape == (128, 12)
 
 
-def test_an_error_that_could_be_any_of_them_is_shared_by_their_likely_sizes():
-    check, variances = OneWaySlip(), np.array([0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
-    check.columns = np.outer(2 * np.sin(np.arange(100)), [*[1] * 6, 1e3, 1e4, 10, 10, 10, 0.1])
-    assert check.check(0.0, History(), MODEL, 0.0) is None
-    share = variances[0] / variances.sum()
-    assert check.weighted_slip / check.weight == approx(0.1 * share, rel=1e-3)
-    assert 0.4 / check.weight == approx(variances[0] * (1 - share) + 0.003**2, rel=1e-3)
-
-
 def test_a_fit_in_hand_survives_a_snapshot():
     *_, (_, history) = swung(lost=0.3)
     check = OneWaySlip()
     check.check(0.0, history, MODEL, 0.0)
     restored = codec.decode(codec.encode(check), OneWaySlip)
     assert restored.check(0.0, history, MODEL, 0.0) == check.check(0.0, history, MODEL, 0.0) is not None
+
+
+@both_ways
+def test_the_limit_is_15_mm_a_metre_and_three_standard_errors(way):
+    assert OneWaySlip().weigh(way * 0.0449, 0.004, 0.25) is None
+    message = OneWaySlip().weigh(way * 0.0451, 0.004, 0.25).message
+    assert "went 45 mm further" in message and "the limit is 15" in message
+
+
+def test_one_fit_counts_for_no_more_than_two_fifths_of_its_samples():
+    limit = 0.015 + 3 * 0.005 / math.sqrt(0.4)
+    assert OneWaySlip().weigh(0.999 * limit, 0.004, 1.0) is None
+    assert OneWaySlip().weigh(1.001 * limit, 0.004, 1.0)
+
+
+@both_ways
+@pytest.mark.parametrize("sound_fits", [0, 5, 100])
+def test_sound_fits_do_not_dilute_a_slip_that_begins_after_them(way, sound_fits):
+    check = OneWaySlip()
+    assert not any(check.weigh(0.0, 0.004, 1 / 6) for _ in range(sound_fits))
+    causes = [check.weigh(way * 0.07, 0.013, 1 / 6) for _ in range(4)]
+    assert not any(causes[:3]) and "went 70 mm further" in causes[3].message
+
+
+def test_weak_evidence_adds_up_over_24_fits_and_no_more():
+    def named_at(slip):
+        check = OneWaySlip()
+        return next((fit for fit in range(1, 60) if check.weigh(slip, 0.004, 1 / 6)), None)
+
+    assert [named_at(0.015 + 3 * 0.005 * math.sqrt(6 / fits)) for fits in (23.9, 24.1)] == [24, None]
+
+
+@both_ways
+def test_short_of_proof_the_cart_is_taken_to_be_astray_by_the_likely_slip_of_its_travel(way):
+    """Each fit is as sure as the prior, so one is believed by half, and two by two thirds."""
+    check, error = OneWaySlip(span_m=2.0), math.sqrt(0.06**2 / 4 - 0.003**2)
+    check.weigh(way * 0.08, error, 0.25)
+    assert check.astray_m == approx(way * 0.04 * 2.0)
+    check.weigh(way * 0.08, error, 0.25)
+    assert check.astray_m == approx(way * 0.08 * 2 / 3 * 2.5)
+
+
+@both_ways
+def test_the_start_that_would_put_the_cart_furthest_astray_is_the_one_allowed_for(way):
+    check = OneWaySlip(span_m=1.0)
+    check.weigh(-way * 0.01, 0.03, 0.25)
+    check.weigh(way * 0.08, math.sqrt(0.06**2 / 4 - 0.003**2), 0.25)
+    assert check.astray_m == approx(way * 0.04, rel=0.1) and check.astray_m * way >= 0.04 - 1e-9
+
+
+def test_a_spans_travel_is_both_ways_and_leaves_out_a_break():
+    history, check = History(), OneWaySlip()
+    for tick in range(150):
+        history.add(0.001 * (tick % 2) + (tick >= 100), 0.0, 0.0, tick not in (0, 100))
+    check.check(0.0, history, MODEL, 0.0)
+    assert check.span_m == approx(0.148)
+
+
+def test_a_cart_that_has_been_calm_for_a_span_has_the_whole_track_again():
+    check = OneWaySlip(ticks=148, was_lively=False, astray_m=0.05)
+    astray_m = [check.check(0.0, History(), MODEL, 0.0) or check.astray_m for _ in range(3)]
+    assert astray_m == [0.05, 0.05, 0.0]

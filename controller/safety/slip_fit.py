@@ -1,0 +1,61 @@
+"""Fitting the share of the travel that a count loses in one direction.
+
+The pole feels the true motion. Its equation is fitted with a term for the size of the counted speed, which
+a sound count leaves at zero: play, stretch and a wrong scale are the same both ways.
+"""
+
+import math
+
+import numpy as np
+
+from controller.codec import Array
+from controller.model.history import Motion
+from controller.model.regression import hann, regress
+from controller.model.rows import Rows
+from controller.protocol.messages import PERIOD_S
+
+WINDOW_S = 0.21
+PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01, 0.015, 0.015]
+"""Of the slip; and of errors in the pole's constant, by gravity and by the cart, its damping and its zero.
+The rest would pass for a slip within one swing: gravity's lag in ticks, the belt's stretch by the cart and by
+the pole, the pole's sag, and a sensor that is off centre in either direction."""
+
+
+def fit_slip(columns: Array) -> tuple[float, float]:
+    """The share s in `true speed = counted speed + s |counted speed|`, and its standard error.
+
+    A slip explains every row, and a push does not. So the rows that the robust fit drops count in the error.
+    """
+    terms, target = columns[:, :-1], columns[:, -1]
+    fit = regress(terms, target, PRIOR, [], hann(WINDOW_S, PERIOD_S))
+    left = target - terms @ fit.values
+    return float(fit.values[0]), fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
+
+
+def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
+    """One for each of PRIOR, and last what the model leaves unexplained."""
+    rows = Rows(motion, WINDOW_S)
+    _, sin, cos = terms = rows.terms(zero_rad)
+    by_gravity, by_cart, by_angle = terms.by_gravity, terms.by_cart, terms.by_angle
+    # The second derivatives of sin and cos are the model's. The measured ones would share the target's noise,
+    # and at small angles explain all of it.
+    along, inward = by_gravity + by_cart, rows.rate**2 / pole_per_m
+    sag = along * cos - inward * sin
+    return rows.smooth(
+        terms.by_slip,
+        by_gravity,
+        by_cart,
+        rows.rate / pole_per_m,
+        by_angle,
+        by_angle * rows.rate * PERIOD_S,
+        _twice_differenced(rows.acceleration) * cos,
+        _twice_differenced(terms.pull(pole_per_m)) * cos,
+        sag,
+        sag - by_angle * sin,
+        -along * sin - (inward + by_angle) * cos,
+        rows.angular_acceleration / pole_per_m - along,
+    )
+
+
+def _twice_differenced(values: Array) -> Array:
+    return np.diff(values, 2, prepend=values[:1], append=values[-1:]) / PERIOD_S**2

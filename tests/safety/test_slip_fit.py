@@ -1,0 +1,69 @@
+"""The fit of a one-way slip. test_one_way_slip.py tries it on a swinging pole."""
+
+import math
+
+import numpy as np
+from pytest import approx
+
+from controller.model.history import History
+from controller.rig import GRAVITY_M_S2
+from controller.safety.slip_fit import fit_slip, slip_columns
+
+
+def test_a_belt_that_a_whirling_pole_stretches_is_no_slip():
+    history, angle_rad, rate_rad_s = History(), 0.4, 0.0
+    for tick in range(150):
+        time_s = tick / 100
+        pull = math.sin(angle_rad) * (rate_rad_s**2 - 4 * GRAVITY_M_S2 * math.cos(angle_rad))
+        history.add(-0.1 * math.cos(4 * time_s) - 1e-5 * pull, angle_rad, 0.0, True)
+        for step in range(100):
+            acceleration = 1.6 * math.cos(4 * (time_s + step / 1e4))
+            rate_rad_s += 4 * (GRAVITY_M_S2 * math.sin(angle_rad) - acceleration * math.cos(angle_rad)) / 1e4
+            angle_rad += rate_rad_s / 1e4
+    assert fit_slip(slip_columns(history.latest(), 4.0, 0.0))[0] == approx(0, abs=0.003)
+
+
+def test_the_columns_are_those_of_the_poles_equation():
+    """At 0.3 rad from upright and 0.2 rad/s, on a cart that gains 1 m/s² backwards."""
+    history = History()
+    for tick in range(-15, 16):
+        history.add(-((tick / 100 + 1) ** 2) / 2, 0.8 + tick / 500, 0.0, tick > -15)
+    sin, cos = math.sin(0.3), math.cos(0.3)
+    expected = [-cos, GRAVITY_M_S2 * sin, cos, 0.2 / 4, GRAVITY_M_S2 * cos - sin]
+    pull = 0.2**2 * (-(0.2**2) * sin + 4 * 4 * GRAVITY_M_S2 * sin * cos)
+    by_angle = expected[-1]
+    along = GRAVITY_M_S2 * sin + cos
+    sag = along * cos - 0.2**2 * sin / 4
+    expected += [by_angle * 0.002, 0, pull * cos, sag, sag - by_angle * sin]
+    expected += [-along * sin - (0.2**2 / 4 + by_angle) * cos, -along]
+    assert slip_columns(history.latest(), 4.0, 0.5)[4] == approx(np.array(expected), rel=1e-3, abs=1e-5)
+
+
+def test_a_belt_stretches_by_the_second_difference_of_the_carts_acceleration():
+    history = History()
+    for tick in range(-15, 16):
+        history.add((tick / 100) ** 4, 0.8, 0.0, tick > -15)
+    assert slip_columns(history.latest(), 4.0, 0.5)[4, 6] == approx(24 * math.cos(0.3))
+
+
+def test_an_error_that_could_be_any_of_them_is_shared_by_their_likely_sizes():
+    variances = np.array([0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
+    slip, error = fit_slip(np.outer(2 * np.sin(np.arange(100)), [*[1] * 6, 1e3, 1e4, 10, 10, 10, 0.1]))
+    share = variances[0] / variances.sum()
+    assert (slip, error**2) == approx((0.1 * share, variances[0] * (1 - share)), rel=1e-3)
+
+
+def test_rows_that_no_slip_explains_make_the_fit_unsure_though_it_drops_them():
+    columns = np.outer(2 * np.sin(np.arange(100)), [1, *[0] * 10, 0.1])
+    columns[:, -1] += 0.01 * np.cos(3 * np.arange(100))
+    slip, error = fit_slip(columns)
+    columns[40:60, -1] += 3
+    pushed_slip, pushed_error = fit_slip(columns)
+    assert (slip, pushed_slip) == approx((0.1, 0.1), abs=0.002) and pushed_error > 100 * error
+
+
+def test_the_noise_of_a_standing_poles_angle_is_not_explained_by_itself():
+    history, rng = History(), np.random.default_rng(0)
+    for tick in range(1000):
+        history.add(1e-4 * math.sin(tick / 20), rng.normal(0, 0.003), 0.0, tick > 0)
+    assert fit_slip(slip_columns(history.latest(), 4.0, 0.0))[1] > 0.1
