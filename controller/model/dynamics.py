@@ -148,10 +148,15 @@ class Model(Struct, frozen=True):
         )
 
     def unfitted_hindrance_m_s2(self, state: Four, side: float) -> float:
-        """How much harder than the model says the pole may hold back a cart that is driven to this side."""
+        """How much more than the model says the pole may hold back a cart that is driven to this side.
+
+        The fit knows the reaction only roughly. So where the pole would help, it may be weightless.
+        """
         _, _, angle, rate = state
-        pull = math.sin(angle) * (rate * rate - self.pole_per_m * GRAVITY_M_S2 * math.cos(angle))
-        return max(USUAL_COUPLING / self.pole_per_m - self.reaction_m, 0.0) * max(-side * float(pull), 0.0)
+        pull = side * math.sin(angle) * (rate * rate - self.pole_per_m * GRAVITY_M_S2 * math.cos(angle))
+        return float(
+            max(self.reaction_m * pull, min(self.reaction_m - USUAL_COUPLING / self.pole_per_m, 0) * pull)
+        )
 
     def with_brake(self, brake_m_s2: float | None) -> "Model":
         """A weak brake leaves the cart to its pole, so one whose pull the fit missed is given the usual."""
