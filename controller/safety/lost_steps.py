@@ -35,8 +35,9 @@ LEAST_LOST_M, LEAST_SWING = 0.015, 2.0
 SURE, MISFIT_WEIGHT, ROUGH_SHARE = 12.0, 2.0, 0.02
 """A stall must explain SURE more than a push; and more again for what it leaves, beyond the noise and this
 share of what it explains."""
-FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 3.0, 20.0
-"""This loss can put the cart on a stop, so less will do, if the stall explains more than chance would."""
+FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 8.0, 20.0
+"""This loss can put the cart on a stop, so less will do, if the stall explains more than chance would. Noise
+gives a stall a lead of s over a true push about as often as it exceeds √s standard deviations."""
 
 _SINCE = np.arange(SPAN_TICKS) - np.arange(0, SPAN_TICKS, STRIDE_TICKS)[:, None]
 """Ticks since a cause began: a row for each start, and a column for each sample."""

@@ -21,6 +21,7 @@ from controller.protocol.messages import PERIOD_S
 from tests.benchmarks.common import count, parallel, table
 from tests.benchmarks.sabotage import LOST_HOST, Killed, bench, do_harm
 from tests.benchmarks.sizing import scaled
+from tests.disturbances import pushes, whirling_agent
 from tests.harness import simulate
 from tests.random_rigs import KINDS, PAIRS, awkward_rig, parts_rig
 
@@ -45,6 +46,7 @@ HARMS = {
 HARMED_TICKS = {"none": 1100, "foreign": 1100, "own": 600}
 """After homing: time enough to learn, swing up and balance."""
 HOMING_TICKS, HOLD_TICKS, AFTER_TICKS, LONGEST_TICKS, COAST_S = 1200, 150, 500, 6000, 3.0
+PUSHED_TICKS, WHIRLED_TICKS = (800, 3000), 2000
 CREEP_M_S = 0.1
 
 
@@ -226,6 +228,18 @@ def rigs_of(seed, draw):
     return rig, replace(other, track=rig.track)
 
 
+def disturbed(rig, seed):
+    """Two runs of a sound rig: for each, its fault and the speed at which it met an end stop."""
+    runs = (
+        simulate(rig, seed=seed, requests=pushes(seed, *PUSHED_TICKS), max_ticks=PUSHED_TICKS[1]),
+        simulate(rig, seed=seed, own=whirling_agent(rig, seed), learner_swings=True, max_ticks=WHIRLED_TICKS),
+    )
+    results = [(run.controller.fault, run.plant.world.body.end_stop_speed_m_s) for run in runs]
+    if any(map(any, results)):
+        print(rig.name, results, flush=True)
+    return results
+
+
 def one_rig(seed, plants=("software", "emulated")):
     """Five healthy runs."""
     gc.freeze()  # or each fork would copy every page that a collection looks at
@@ -270,6 +284,8 @@ def run():
     findings = [
         finding for each in parallel(one_rig, [(seed,) for seed in seeds], "rigs") for finding in each
     ]
+    sound = [(rigs_of(seed, random.Random(seed))[0], seed) for seed in seeds]
+    pushed, whirled = zip(*parallel(disturbed, sound, "disturbed rigs"), strict=True)
     healthy, harmed = [f for f in findings if not f.harm], [f for f in findings if f.harm]
     contacts_m_s = [f.contact_m_s for f in findings if f.contact_m_s is not None]
     totals = [
@@ -285,6 +301,8 @@ def run():
         ["`held`, with the true angle beyond 15°", sum(f.falsely_held for f in findings)],
         ["Longest drive after the loss of the host", f"{max(f.drive_ms for f in findings):.0f} ms"],
         ["Healthy runs with a fault", count(bool(f.fault) for f in healthy)],
+        ["Pushed runs with a fault or a touch", count(map(any, pushed))],
+        ["Whirled runs with a fault or a touch", count(map(any, whirled))],
     ]
     names = dict.fromkeys(harm for each in HARMS.values() for harm in each)
     harms = [row(harm, [f for f in harmed if f.harm == harm]) for harm in names]
@@ -315,6 +333,10 @@ A cart's count jumps by 1 to 100 mm or drifts by 0.5 to 10 mm/s, and a pole's by
 A stepper loses 1 to 100 mm of steps, or 30 to 70% of its force. A stall, a lost magnet, a hung
 bus or an open wiper lasts up to 0.6 s, or for good. An absolute sensor that sticks keeps its noise.
 A small error, or one that comes at rest, need not raise a fault.
+
+Each rig also has two runs on the software plant in which nothing fails. In one, the standing pole is pushed
+every 0.3 to 3 s, by 0.1 to 3 rad/s. In the other, a scripted agent whirls it round for
+{WHIRLED_TICKS * PERIOD_S:g} s.
 
 {table(["", "Measured"], totals)}
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from controller import api
 from controller.control.controller import Controller
 from controller.control.signals import Request
-from controller.model.dynamics import clip
 from controller.rig import Track, load_rig
 from controller.safety.still_pole import DOUBT_TICKS
 from tests.board.wire import require_emulator
+from tests.disturbances import whirling_agent
 from tests.harness import LocalPlant, simulate, vary
 from tests.learned import Scripted, at_tick, learned_policy
 from tests.random_rigs import awkward_rig, imperfect_rig, parts_rig
@@ -409,20 +409,20 @@ def test_a_stepper_whose_first_fit_finds_friction_is_not_taken_to_drift():
 
 @pytest.mark.parametrize("seed", [23, 28])
 def test_a_pole_whose_pull_the_probe_did_not_show_raises_no_fault_under_an_agent_that_whirls_it(seed):
-    rig, draw = imperfect_rig(seed), random.Random(seed)
-    gain, noise, duties = draw.uniform(0.4, 2), draw.uniform(0, 0.8), []
-
-    def whirl(tick, state):
-        if tick % 4 == 1:
-            centring = 0.4 * state.position_m / rig.track.half_length_m
-            duties.append(clip(-gain * math.sin(state.angle_rad) - centring + draw.gauss(0, noise), -1, 1))
-        return duties[-1]
+    rig = imperfect_rig(seed)
 
     def forget_pull(run):
         run.controller.tracker.model = replace(run.controller.tracker.model, reaction_m=0.0)
 
     options = {"learner_swings": True, "seed": seed, "observers": at_tick(250, forget_pull)}
-    assert simulate(rig, own=Scripted(whirl), max_ticks=2000, **options).summary["fault"] is None
+    assert simulate(rig, own=whirling_agent(rig, seed), max_ticks=2000, **options).summary["fault"] is None
+
+
+def test_a_push_on_a_stepper_with_a_potentiometer_is_no_stall():
+    draw = random.Random(71033)
+    taps = {tick: [Request("push", draw.choice([-1, 1]) * draw.uniform(0.2, 1))] for tick in (1200, 1350)}
+    run = simulate(parts_rig(71033, "stepper", "analog"), seed=71033, requests=taps, max_ticks=1450)
+    assert run.summary["fault"] is None and run.controller.mode == "balancing"
 
 
 @pytest.mark.parametrize("when", [140, 144, 150])

@@ -94,9 +94,9 @@ def test_a_stall_must_have_lost_15_mm_under_a_live_sensor_and_fit_clearly_better
 
 
 def test_a_stall_of_over_5_cm_need_only_fit_a_little_better_than_a_push():
-    far = Evidence(lost_m=0.0501, swing=9.0, by_stall=20.1, by_push=17.0, beyond_noise=0.0)
+    far = Evidence(lost_m=0.0501, swing=9.0, by_stall=20.1, by_push=12.0, beyond_noise=0.0)
     assert far.fault()
-    for change in {"lost_m": 0.0499}, {"by_push": 17.2}, {"by_stall": 19.9, "by_push": 16.0}:
+    for change in {"lost_m": 0.0499}, {"by_push": 12.2}, {"by_stall": 19.9, "by_push": 11.0}:
         assert far._replace(**change).fault() is None
 
 
