@@ -31,11 +31,13 @@ ROUNDING_COUNTS, LEAST_NOISE_M = 0.29, 0.0003
 ZERO_RAD, OFF_CENTRE_RAD, STICKING_RAD, LAG_TICKS = 0.012, 0.03, 0.003, 0.3
 BY_GRAVITY, BY_CART, DAMPING_PER_S = 0.01, 0.015, 0.1
 """These two rows are how far out a sound rig's model may be. BY_ are shares of the pole's constant."""
+BY_NOISE_PER_M = 4.0
+"""The probe of a noisy pole leaves its constant out by this share, for each metre of noise."""
 LEAST_LOST_M, LEAST_SWING = 0.015, 2.0
-SURE, MISFIT_WEIGHT, ROUGH_SHARE = 12.0, 2.0, 0.02
+SURE, MISFIT_WEIGHT, ROUGH_SHARE = 12.0, 5.0, 0.02
 """A stall must explain SURE more than a push; and more again for what it leaves, beyond the noise and this
-share of what it explains."""
-FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 8.0, 20.0
+share of what it explains. Two pushes in a row are roughly like its start and its end."""
+FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 8.0, 30.0
 """This loss can put the cart on a stop, so less will do, if the stall explains more than chance would. Noise
 gives a stall a lead of s over a true push about as often as it exceeds √s standard deviations."""
 
@@ -85,7 +87,7 @@ class Span(NamedTuple):
 
 def span_of(motion: Motion, model: Model, zero_rad: float, noise_m: float) -> Span:
     swing_m = motion.angle_rad / model.pole_per_m
-    return Span(shapes(motion, model, zero_rad), motion.position_m, swing_m, noise_m)
+    return Span(shapes(motion, model, zero_rad, noise_m), motion.position_m, swing_m, noise_m)
 
 
 class LostSteps(Struct):
@@ -143,7 +145,9 @@ def weigh(span: Span) -> Evidence:
     )
 
 
-def shapes(motion: Motion, model: Model, zero_rad: float) -> tuple[Array, Array, Array, Array]:
+def shapes(
+    motion: Motion, model: Model, zero_rad: float, noise_m: float
+) -> tuple[Array, Array, Array, Array]:
     """Distances, at each sample with an angle: from each error that a sound rig's model may have; from a
     stall, and a steady push, that begin at each stride and go on; and from the samples themselves."""
     seen, ticks = motion.joined, np.arange(len(motion.joined))
@@ -157,6 +161,7 @@ def shapes(motion: Motion, model: Model, zero_rad: float) -> tuple[Array, Array,
         ZERO_RAD * (pull * cos[1:-1] + np.diff(speed) * sin[1:-1]),
         BY_GRAVITY * by_gravity,
         BY_CART * counted,
+        BY_NOISE_PER_M * noise_m * (by_gravity - counted),
         DAMPING_PER_S * by_damping,
         STICKING_RAD * pull * np.sign(by_damping),
         LAG_TICKS * np.gradient(counted),

@@ -12,11 +12,12 @@ from controller.model.dynamics import Model
 from controller.model.history import History
 from controller.model.rows import PoorData
 from controller.protocol.faults import Fault, FaultCode, fault
-from controller.safety.slip_fit import fit_slip, slip_columns
+from controller.safety.slip_fit import each_way_m_s2, fit_slip, slip_columns
 
 EVERY_TICKS, SPAN_TICKS, KEPT_FITS = 25, 150, 24
-LIVELY_M_S, LIVELY_M_S2 = 0.08, 0.5
-"""In gentler motion a sticky pivot can feign a slip, and the cart goes little astray."""
+LIVELY_M_S, LIVELY_M_S2, EACH_WAY_M_S2 = 0.08, 0.5, 0.1
+"""In gentler motion a sticky pivot can feign a slip, and the cart goes little astray. In motion one way, a
+steady push can."""
 MOST_SHARE = 0.4
 """One span alone, such as the probe's, can mislead by more than its standard error says."""
 LEAST_ERROR, SURE = 0.003, 3.0
@@ -50,7 +51,8 @@ class OneWaySlip(Struct):
         if (columns := self.columns) is not None:
             new_share = min(self.ticks / SPAN_TICKS, 1.0)
             self.ticks, self.was_lively, self.columns = 0, False, None
-            return None if columns[:, 0].std() < LIVELY_M_S2 else self.weigh(*fit_slip(columns), new_share)
+            is_lively = columns[:, 0].std() > LIVELY_M_S2 and each_way_m_s2(columns) > EACH_WAY_M_S2
+            return self.weigh(*fit_slip(columns), new_share) if is_lively else None
         if self.was_lively and self.ticks >= EVERY_TICKS - 1:
             motion = history.latest(SPAN_TICKS)
             self.span_m = float(np.abs(np.diff(motion.position_m)) @ motion.joined[1:])

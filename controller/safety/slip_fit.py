@@ -32,6 +32,12 @@ def fit_slip(columns: Array) -> tuple[float, float]:
     return float(fit.values[0]), fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
 
 
+def each_way_m_s2(columns: Array) -> float:
+    """The rms of the acceleration that the pole feels while the cart goes one way: the lesser of the two."""
+    by_slip, by_cart = columns[:, 0], columns[:, 2]
+    return float(min((by_cart + by_slip).std(), (by_cart - by_slip).std())) / 2
+
+
 def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
     """One for each of PRIOR, and last what the model leaves unexplained."""
     rows = Rows(motion, WINDOW_S)

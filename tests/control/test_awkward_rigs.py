@@ -16,7 +16,7 @@ from controller.control.signals import Request
 from controller.rig import Track, load_rig
 from controller.safety.still_pole import DOUBT_TICKS
 from tests.board.wire import require_emulator
-from tests.disturbances import whirling_agent
+from tests.disturbances import pushes, whirling_agent
 from tests.harness import LocalPlant, simulate, vary
 from tests.learned import Scripted, at_tick, learned_policy
 from tests.random_rigs import awkward_rig, imperfect_rig, parts_rig
@@ -416,6 +416,13 @@ def test_a_pole_whose_pull_the_probe_did_not_show_raises_no_fault_under_an_agent
 
     options = {"learner_swings": True, "seed": seed, "observers": at_tick(250, forget_pull)}
     assert simulate(rig, own=whirling_agent(rig, seed), max_ticks=2000, **options).summary["fault"] is None
+
+
+@pytest.mark.parametrize(("seed", "ticks"), [(73177, 1800), (73254, 1050)])
+def test_pushes_in_quick_succession_are_no_stall_and_no_slip(seed, ticks):
+    rig = awkward_rig(seed) if seed % 3 else parts_rig(seed, "stepper", "as5600")
+    run = simulate(rig, seed=seed, requests=pushes(seed, 800, ticks), max_ticks=ticks)
+    assert run.summary["fault"] is None
 
 
 def test_a_push_on_a_stepper_with_a_potentiometer_is_no_stall():

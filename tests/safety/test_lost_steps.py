@@ -32,7 +32,7 @@ def stepped(stall=(), push=(), way=1, ticks=60, pivot_rad=0.0, unseen=()):
 
 
 def unexplained(history, model=MODEL, zero_rad=0.0):
-    return shapes(history.latest(), model, zero_rad)[3]
+    return shapes(history.latest(), model, zero_rad, 0.0)[3]
 
 
 def test_a_sound_count_leaves_nothing_unexplained_even_across_a_gap_in_the_angle():
@@ -42,21 +42,21 @@ def test_a_sound_count_leaves_nothing_unexplained_even_across_a_gap_in_the_angle
 
 @both_ways
 def test_a_stall_and_a_push_leave_their_shapes(way):
-    _, stalls, _, left = shapes(stepped(stall=range(21, 60), way=way).latest(), MODEL, 0.0)
+    _, stalls, _, left = shapes(stepped(stall=range(21, 60), way=way).latest(), MODEL, 0.0, 0.0)
     assert left == approx(stalls[10], abs=1e-12) and abs(left).max() > 0.01
-    _, _, pushes, left = shapes(stepped(push=range(21, 29), way=way).latest(), MODEL, 0.0)
+    _, _, pushes, left = shapes(stepped(push=range(21, 29), way=way).latest(), MODEL, 0.0, 0.0)
     assert left == approx(0.01 * (pushes[10] - pushes[14]), abs=1e-12)
 
 
 def test_each_doubt_is_what_that_error_of_the_model_would_leave():
     history, ticks = stepped(), np.arange(2, 60)
-    zero, gravity, cart, damping, sticking, lag, *others = shapes(history.latest(), MODEL, 0.0)[0]
+    zero, gravity, cart, both, damping, sticking, lag, *others = shapes(history.latest(), MODEL, 0.0, 0.01)[0]
     assert unexplained(history, zero_rad=-1e-6) * 0.012e6 == approx(zero, rel=1e-4)
     assert -unexplained(history, replace(MODEL, damping_per_s=0.3)) == approx(damping)
     wrong = unexplained(history, replace(MODEL, pole_per_m=8.0))
-    assert 2 * wrong == approx(gravity / 0.01 - cart / 0.015)
-    sticky = shapes(stepped(pivot_rad=0.003).latest(), MODEL, 0.0)
-    assert sticky[3] == approx(sticky[0][4]) and sticking.any()
+    assert 2 * wrong == approx(gravity / 0.01 - cart / 0.015) == both / 0.04
+    sticky = shapes(stepped(pivot_rad=0.003).latest(), MODEL, 0.0, 0.0)
+    assert sticky[3] == approx(sticky[0][5]) and sticking.any()
     shifted = np.gradient(cart / 0.015)
     assert np.diff(lag / 0.3, 2)[2:-2] == approx(np.diff(shifted, 2)[2:-2])
     angle = history.latest().angle_rad[2:]
@@ -68,7 +68,7 @@ def test_each_doubt_is_what_that_error_of_the_model_would_leave():
 @pytest.mark.parametrize("harm", [{"stall": range(21, 41)}, {"push": range(11, 40)}])
 def test_the_evidence_is_that_of_trying_each_start_and_end_in_turn(harm):
     motion, noise_m = stepped(**harm).latest(), 0.002
-    doubts, stalls, pushes, left = shapes(motion, MODEL, 0.01)
+    doubts, stalls, pushes, left = shapes(motion, MODEL, 0.01, noise_m)
     precision = np.linalg.inv(noise_m**2 * np.eye(len(left)) + doubts.T @ doubts)
 
     def size(row):
@@ -89,14 +89,14 @@ def test_a_stall_must_have_lost_15_mm_under_a_live_sensor_and_fit_clearly_better
     assert clear.fault().code == "STEPS_LOST" and "for 0.015 m; the limit is 0.015" in clear.fault().message
     for change in {"lost_m": 0.0149}, {"swing": 1.99}, {"by_push": 88.1}, {"beyond_noise": 102.1}:
         assert clear._replace(**change).fault() is None
-    assert clear._replace(by_push=67.9, beyond_noise=112.0).fault()
-    assert clear._replace(by_push=68.1, beyond_noise=112.0).fault() is None
+    assert clear._replace(by_push=37.9, beyond_noise=112.0).fault()
+    assert clear._replace(by_push=38.1, beyond_noise=112.0).fault() is None
 
 
 def test_a_stall_of_over_5_cm_need_only_fit_a_little_better_than_a_push():
-    far = Evidence(lost_m=0.0501, swing=9.0, by_stall=20.1, by_push=12.0, beyond_noise=0.0)
+    far = Evidence(lost_m=0.0501, swing=9.0, by_stall=30.1, by_push=22.0, beyond_noise=0.0)
     assert far.fault()
-    for change in {"lost_m": 0.0499}, {"by_push": 12.2}, {"by_stall": 19.9, "by_push": 11.0}:
+    for change in {"lost_m": 0.0499}, {"by_push": 22.2}, {"by_stall": 29.9, "by_push": 21.0}:
         assert far._replace(**change).fault() is None
 
 

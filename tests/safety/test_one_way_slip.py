@@ -50,6 +50,21 @@ def test_a_count_that_loses_a_tenth_one_way_is_found_and_the_side_named(way):
     assert cause.code == "COUNT_JUMP" and ("positive" if way > 0 else "negative") in cause.message
 
 
+@both_ways
+@pytest.mark.parametrize("lost", [0.4, 0.6])
+def test_so_is_one_that_loses_most_of_it(way, lost):
+    assert found(lost=lost, way=way, ticks=300).code == "COUNT_JUMP"
+
+
+@both_ways
+@pytest.mark.parametrize(("back_m_s2", "is_evidence"), [(0.099, False), (0.101, True)])
+def test_motion_nearly_all_one_way_is_no_evidence_since_a_push_can_explain_it(way, back_m_s2, is_evidence):
+    row = [3, 0, way * (3 - 2 * back_m_s2), *[0] * 8, 0.9]
+    check = OneWaySlip(columns=np.outer((-1.0) ** np.arange(100), row))
+    check.check(0.0, History(), MODEL, 0.0)
+    assert len(check.sums) == is_evidence
+
+
 @pytest.mark.parametrize("scale", [0.9, 1.0, 1.1])
 def test_a_wrong_scale_is_the_same_both_ways_and_no_slip(scale):
     assert found(scale=scale, ticks=400) is None

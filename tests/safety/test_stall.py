@@ -68,6 +68,7 @@ def test_a_pole_that_the_model_takes_for_weightless_may_hold_the_cart_back(way):
 @both_ways
 def test_a_pole_that_the_model_says_would_help_the_cart_may_be_weightless(way):
     def stalls(duty):
-        return found([Step(pole=-450 * way)] + [Step(duty=duty * way)] * 200, make_model(reaction=0.1))
+        script = [Step(pole=-450 * way), Step(), *[Step(duty=duty * way)] * 200]
+        return found(script, make_model(reaction=0.1))
 
     assert stalls(0.36) and not stalls(0.31)
