@@ -161,17 +161,12 @@ class Controller:
             self.brake_trial.cancel()
         # A pole that cannot be seen may drag the cart any way, so the fence then relies on no model.
         doubted = self.checks.pole.is_doubted
-        model, (unseen_m, unseen_m_s) = self._model(reading), self.checks.cart.unseen
+        model, unseen = self._model(reading), self.checks.unseen
         if model and self._last and reading.moved_ticks:
             self.momentum.observe(self._last, reading, model, self.checks.pole.ticks)
-            unseen_m_s += self.momentum.hidden_m_s
+            unseen = [(unseen_m, unseen_m_s + self.momentum.hidden_m_s) for unseen_m, unseen_m_s in unseen]
         trusted = None if doubted else model
-        unseen, counted_m_s, astray_m = (
-            (unseen_m, unseen_m_s),
-            reading.raw.speed_m_s,
-            self.checks.slip.astray_m,
-        )
-        return Fence(self.rig, self.state, trusted, self.brake_trial, unseen, doubted, counted_m_s, astray_m)
+        return Fence(self.rig, self.state, trusted, self.brake_trial, unseen, doubted, reading.raw.speed_m_s)
 
     def _answer(self, reading: Reading) -> Command | None:
         answer = self.supervisor.act(self._now(reading))

@@ -1,6 +1,7 @@
 """Keeps the cart where the brake alone can stop it. It sees the duty, and knows nothing of the learner."""
 
 import math
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -35,20 +36,19 @@ class Fence(Struct, frozen=True):
     state: State
     model: Model | None
     brake: BrakeTrial
-    unseen: tuple[float, float] = (0.0, 0.0)
-    """How far and how fast the cart may be going, although its count stands still."""
+    unseen: Sequence[tuple[float, float]] = ((0.0, 0.0),)
+    """Guesses at how much further and faster than its count the cart is going. The worst holds."""
     gentle: bool = False
     """A pole that cannot be seen may be whirling, so the cart is driven only slowly, and only inwards."""
     counted_m_s: float = 0.0
     """The speed that the cutoff goes by. A poor model keeps the estimate below it."""
-    astray_m: float = 0.0
-    """How far the cart may be from a count that slips."""
 
     def allowed(self, duty: float) -> float:
         """The duty, or less of it; 0 is the brake."""
         side, (position_m, speed_m_s, angle_rad, rate_rad_s) = math.copysign(1, duty), self.state
-        unseen_m, unseen_m_s, astray_m = (side * max(side * x, 0.0) for x in (*self.unseen, self.astray_m))
-        state = State(position_m + unseen_m + astray_m, speed_m_s + unseen_m_s, angle_rad, rate_rad_s)
+        worst = max if side > 0 else min
+        unseen_m, unseen_m_s = (worst(0.0, *guesses) for guesses in zip(*self.unseen, strict=True))
+        state = State(position_m + unseen_m, speed_m_s + unseen_m_s, angle_rad, rate_rad_s)
         stop_m, room_m = self._stop(state)
         if side * stop_m >= (0.0 if self.gentle else room_m) or self.brake.ticks:
             return 0.0

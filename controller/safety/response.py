@@ -12,6 +12,7 @@ from controller.protocol.messages import PERIOD_S
 from controller.rig import GRAVITY_M_S2, Rig
 from controller.safety.collision import Collision
 from controller.safety.drift import Drift
+from controller.safety.lost_counts import LostCounts
 from controller.safety.lost_steps import LostSteps
 from controller.safety.one_way_slip import OneWaySlip
 from controller.safety.stall import Stall
@@ -62,6 +63,7 @@ class ResponseChecks(Struct):
     stall: Stall = field(default_factory=Stall)
     collision: Collision = field(default_factory=Collision)
     slip: OneWaySlip = field(default_factory=OneWaySlip)
+    lost_counts: LostCounts = field(default_factory=LostCounts)
     lost_steps: LostSteps = field(default_factory=LostSteps)
     drift: Drift = field(default_factory=Drift)
     cart_jumps: Jumps = field(default_factory=Jumps)
@@ -80,6 +82,11 @@ class ResponseChecks(Struct):
     def has_worked(self) -> bool:
         """Whether the latest tick had a fit, and so has no time for other long work."""
         return self.slip.has_worked or self.lost_steps.has_worked
+
+    @property
+    def unseen(self) -> list[tuple[float, float]]:
+        """How much further and faster than its count the cart may be going, by each check that doubts it."""
+        return [self.cart.unseen, *self.lost_counts.unseen, (self.slip.astray_m, 0.0)]
 
     def note_coast(self, coast_s: float) -> None:
         self.cart.coast_s = coast_s
@@ -103,11 +110,16 @@ class ResponseChecks(Struct):
             or (self.stall.check(last, reading, model, self.rig, self.cart.least_duty) if model else None)
             or (self._collision(reading, model) if model else None)
             or self.pole.check(reading, model, self.witness.leans)
+            or (self._lost_counts(last, reading, model, zero_rad) if model else None)
             or (self._slip(reading, history, model, zero_rad) if model and history else None)
             or (self.drift.check(last, reading, model, self.rig) if model else None)
             or self._contrary(last, reading, model)
             or self._encoder_errors(last, reading)
         )
+
+    def _lost_counts(self, last: Reading, reading: Reading, model: Model, zero_rad: float) -> Fault | None:
+        duty = self.cart.duties[round(model.delay_ticks)]
+        return self.lost_counts.check(last, reading, duty, model, zero_rad, self.witness)
 
     def _slip(self, reading: Reading, history: History, model: Model, zero_rad: float) -> Fault | None:
         """A pole whose count has stopped is no witness. A tick has time for one of the two fits."""

@@ -15,7 +15,7 @@ from controller.model.rows import Rows
 from controller.protocol.messages import PERIOD_S
 
 WINDOW_S = 0.21
-PRIOR = [0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01, 0.015, 0.015]
+PRIOR = [1.0, 0.3, 1.0, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01, 0.015, 0.015]
 """Of the slip; and of errors in the pole's constant, by gravity and by the cart, its damping and its zero.
 The rest would pass for a slip within one swing: gravity's lag in ticks, the belt's stretch by the cart and by
 the pole, the pole's sag, and a sensor that is off centre in either direction."""
@@ -28,8 +28,11 @@ def fit_slip(columns: Array) -> tuple[float, float]:
     """
     terms, target = columns[:, :-1], columns[:, -1]
     fit = regress(terms, target, PRIOR, [], hann(WINDOW_S, PERIOD_S))
+    slip, _, scale = fit.values[:3].tolist()
+    if abs(slip) > 1 + scale:  # the cart would have gone against its count
+        return slip, math.inf
     left = target - terms @ fit.values
-    return float(fit.values[0]), fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
+    return slip, fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
 
 
 def each_way_m_s2(columns: Array) -> float:

@@ -418,6 +418,31 @@ def test_a_pole_whose_pull_the_probe_did_not_show_raises_no_fault_under_an_agent
     assert simulate(rig, own=whirling_agent(rig, seed), max_ticks=2000, **options).summary["fault"] is None
 
 
+@pytest.mark.parametrize(
+    ("seed", "when", "share"), [(70001, 222, -0.75), (70016, 402, -0.79), (70009, 586, 0.72)]
+)
+def test_a_count_that_loses_most_of_the_travel_is_found_before_the_cart_meets_a_stop(seed, when, share):
+    observers = spoiling(when, "cart", "slips", share)
+    run = simulate(awkward_rig(seed), observers=observers, seed=seed, max_ticks=when + 500)
+    assert run.summary["fault"]["code"] == "COUNT_JUMP" and not touches_an_end_stop(run)
+
+
+def test_a_count_that_loses_half_both_ways_is_found_too():
+    def halve(run):
+        run.plant.world.spoil("cart", "slips", 0.5)
+        encoder, advance = run.plant.world.encoders["cart"], run.plant.world.encoders["cart"].advance
+        encoder.advance = lambda moved: (encoder.spoil("slips", math.copysign(0.5, moved), 0), advance(moved))
+
+    run = simulate("belt", observers=at_tick(250, halve), max_ticks=700)
+    assert "The drive and the pole agree" in run.summary["reason"] and not touches_an_end_stop(run)
+
+
+@pytest.mark.parametrize("factor", [0.3, 0.6])
+def test_a_motor_that_weakens_is_not_blamed_on_the_count(factor):
+    rig = vary("belt", [{"at_s": 3.5, "scale": {"max_force_n": factor}}])
+    assert simulate(rig, max_ticks=900).summary["fault"] is None
+
+
 @pytest.mark.parametrize(("seed", "ticks"), [(73177, 1800), (73254, 1050)])
 def test_pushes_in_quick_succession_are_no_stall_and_no_slip(seed, ticks):
     rig = awkward_rig(seed) if seed % 3 else parts_rig(seed, "stepper", "as5600")

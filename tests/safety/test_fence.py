@@ -77,7 +77,7 @@ def test_room_is_left_for_a_standing_pole_to_fall_and_drag_the_cart(way):
 @both_ways
 def test_an_unseen_cart_counts_against_a_duty_and_never_for_it(way):
     def beside(position_m, unseen_m, unseen_m_s):
-        return allowed(way, 0.2, position_m, 0, MODEL, unseen=(way * unseen_m, way * unseen_m_s))
+        return allowed(way, 0.2, position_m, 0, MODEL, unseen=[(way * unseen_m, way * unseen_m_s)])
 
     assert (beside(0.299, 0.1, 0.5), beside(0.301, 0.1, 0.5)) == (0.2, 0)
     assert (beside(0.449, -0.1, -0.5), beside(0.451, -0.1, -0.5)) == (0.2, 0)
@@ -86,7 +86,7 @@ def test_an_unseen_cart_counts_against_a_duty_and_never_for_it(way):
 @both_ways
 def test_a_cart_that_may_be_astray_is_fenced_sooner_on_that_side_whatever_else_is_unseen(way):
     def beside(position_m, astray_m, unseen_m=0.0):
-        return allowed(way, 0.2, position_m, 0, MODEL, astray_m=way * astray_m, unseen=(way * unseen_m, 0))
+        return allowed(way, 0.2, position_m, 0, MODEL, unseen=[(way * unseen_m, 0), (way * astray_m, 0)])
 
     assert (beside(0.349, 0.1, -0.1), beside(0.351, 0.1, -0.1)) == (0.2, 0)
     assert (beside(0.449, -0.1), beside(0.451, -0.1)) == (0.2, 0)
@@ -165,7 +165,7 @@ def test_under_a_pole_that_cannot_be_seen_the_cart_is_kept_slow(way):
     assert allowed(way, 0.5, -0.1, 0.21, gentle=True) == 0 < allowed(way, 0.5, -0.1, 0.19, gentle=True)
     assert allowed(way, 0.5, 0.001, 0, gentle=True) == 0 < allowed(way, 0.5, -0.001, 0, gentle=True)
     assert allowed(way, 0.5, 0, 0.21) == 0.5
-    assert allowed(way, 0.5, -0.1, 0.11, gentle=True, unseen=(0, 0.1 * way)) == 0
+    assert allowed(way, 0.5, -0.1, 0.11, gentle=True, unseen=[(0, 0.1 * way)]) == 0
 
 
 @both_ways

@@ -51,7 +51,7 @@ def test_a_count_that_loses_a_tenth_one_way_is_found_and_the_side_named(way):
 
 
 @both_ways
-@pytest.mark.parametrize("lost", [0.4, 0.6])
+@pytest.mark.parametrize("lost", [0.5, 0.85])
 def test_so_is_one_that_loses_most_of_it(way, lost):
     assert found(lost=lost, way=way, ticks=300).code == "COUNT_JUMP"
 

@@ -3,6 +3,7 @@
 import pytest
 
 from controller.protocol.messages import Status
+from controller.safety.lost_counts import Loss
 from controller.safety.response import ResponseChecks
 from tests.safety.scripts import (
     MODEL,
@@ -261,3 +262,19 @@ def test_with_a_history_a_slip_is_found_unless_the_pole_is_in_doubt():
         return first_fault(lambda *pair: checks.check(*pair, MODEL, 0.0, history), [Step(2)] * 2)
 
     assert after_standing(10) and not after_standing(11)
+
+
+@pytest.mark.parametrize(("delay", "steps"), [(0.0, 2), (0.6, 3), (2.4, 4)])
+def test_the_count_is_held_against_the_duty_that_the_cart_has_felt(delay, steps):
+    checks, missing_m_s = ResponseChecks.of(RIG), []
+    for pair in readings([Step(), *[Step(duty=0.5)] * 4]):
+        checks.check(*pair, make_model(delay=delay))
+        missing_m_s.append(checks.lost_counts.missing_m_s)
+    assert [bool(each) for each in missing_m_s].index(True) + 1 == steps
+
+
+def test_each_check_that_doubts_the_count_tells_the_fence():
+    checks = ResponseChecks.of(RIG)
+    checks.slip.astray_m, checks.lost_counts.positive = -0.1, Loss(30.0, 0.2)
+    assert checks.unseen == [(0, 0), (0.2, 0), (-0.1, 0)]
+    assert "pole agree" in first_fault(lambda *pair: checks.check(*pair, MODEL), [Step(3, 1)] * 3).message

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+import pytest
 from pytest import approx
 
 from controller.model.history import History
 from controller.rig import GRAVITY_M_S2
-from controller.safety.slip_fit import fit_slip, slip_columns
+from controller.safety.slip_fit import each_way_m_s2, fit_slip, slip_columns
 
 
 def test_a_belt_that_a_whirling_pole_stretches_is_no_slip():
@@ -47,7 +48,7 @@ def test_a_belt_stretches_by_the_second_difference_of_the_carts_acceleration():
 
 
 def test_an_error_that_could_be_any_of_them_is_shared_by_their_likely_sizes():
-    variances = np.array([0.2, 0.1, 0.1, 0.3, 0.03, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
+    variances = np.array([1.0, 0.3, 1.0, 0.3, 0.03, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
     slip, error = fit_slip(np.outer(2 * np.sin(np.arange(100)), [*[1] * 6, 1e3, 1e4, 10, 10, 10, 0.1]))
     share = variances[0] / variances.sum()
     assert (slip, error**2) == approx((0.1 * share, variances[0] * (1 - share)), rel=1e-3)
@@ -60,6 +61,21 @@ def test_rows_that_no_slip_explains_make_the_fit_unsure_though_it_drops_them():
     columns[40:60, -1] += 3
     pushed_slip, pushed_error = fit_slip(columns)
     assert (slip, pushed_slip) == approx((0.1, 0.1), abs=0.002) and pushed_error > 100 * error
+
+
+@pytest.mark.parametrize(
+    ("slip", "scale", "is_possible"), [(-1.4, 0.5, True), (-1.6, 0.5, False), (0.6, -0.5, False)]
+)
+def test_no_slip_makes_the_cart_go_against_its_count(slip, scale, is_possible):
+    columns = np.zeros((100, 12))
+    columns[:, 0], columns[:, 2] = np.sin(np.arange(100)), np.cos(np.arange(100))
+    columns[:, -1] = slip * columns[:, 0] + scale * columns[:, 2]
+    assert math.isfinite(fit_slip(columns)[1]) == is_possible
+
+
+def test_each_way_is_the_gentler_of_the_two_directions():
+    columns = np.outer((-1.0) ** np.arange(100), [3, 0, 1])
+    assert each_way_m_s2(columns) == each_way_m_s2(columns * [-1, 1, 1]) == approx(1.0)
 
 
 def test_the_noise_of_a_standing_poles_angle_is_not_explained_by_itself():

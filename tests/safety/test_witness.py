@@ -142,7 +142,7 @@ def test_the_smoothing_begins_as_a_mean_and_is_not_judged_until_it_has_settled()
     """The cart stops, unfelt, in the third tick. The first step only begins the motion."""
     rig, witness = make_rig(counts_per_m=100_000, noise_counts=20.0), Witness()
     felt([Step(600)] * 3 + [Step()] * 2, witness, rig)
-    assert witness.unexplained_m_s == approx([0, 0, -0.2, -0.3], abs=1e-9)
+    assert witness.unexplained.smoothed_m_s == approx([0, 0, -0.2, -0.3], abs=1e-9)
     speeds = felt([Step(3000)] * 16 + [Step()] * 9, rig=rig)
     assert [bool(speed) for speed in speeds].index(True) == 21
 
