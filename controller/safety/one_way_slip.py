@@ -75,7 +75,7 @@ class OneWaySlip(Struct):
         slip = weighted[onset] / weights[onset]
         return fault(
             FaultCode.COUNT_JUMP,
-            f"For each metre of travel, the cart went {abs(slip) * 1e3:.0f} mm further to the "
+            f"For each metre counted, the cart went {abs(slip) * 1e3:.0f} mm further to the "
             f"{'positive' if slip > 0 else 'negative'} side than its count, as the pole felt it; the limit "
             f"is {MOST_SLIP * 1e3:.0f}: the belt or the encoder's coupler slips",
         )

@@ -120,3 +120,8 @@ def test_it_is_a_fault_once_it_is_sure_and_over_20_mm(way):
 def test_a_suspicion_is_enough_for_the_fence():
     assert LostCounts(0.5, positive=Loss(3.1, 0.1), negative=Loss(2.9, -0.2)).unseen == [(0.1, 0.5)]
     assert LostCounts(0.5, positive=Loss(2.9, 0.1), negative=Loss(3.1, -0.2)).unseen == [(-0.2, 0.5)]
+
+
+def test_a_steady_missing_speed_is_no_change_for_the_pole():
+    check = after([Step(20)] * 200, 0.5)
+    assert check.change.speed_m_s == approx(-check.missing_m_s)

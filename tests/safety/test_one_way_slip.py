@@ -182,3 +182,12 @@ def test_a_cart_that_has_been_calm_for_a_span_has_the_whole_track_again():
     check = OneWaySlip(ticks=148, was_lively=False, astray_m=0.05)
     astray_m = [check.check(0.0, History(), MODEL, 0.0) or check.astray_m for _ in range(3)]
     assert astray_m == [0.05, 0.05, 0.0]
+
+
+def test_nothing_is_astray_before_any_travel_or_after_a_fit_that_says_nothing():
+    check = OneWaySlip()
+    assert check.astray_m == 0
+    assert check.weigh(0.02, 0.1, 0.25) is None and check.astray_m == 0
+    check = OneWaySlip(span_m=1.0)
+    assert check.weigh(5.0, math.inf, 0.25) is None and check.astray_m == 0
+    assert check.weigh(0.1, 0.004, 0.25)

@@ -48,8 +48,8 @@ def test_a_belt_stretches_by_the_second_difference_of_the_carts_acceleration():
 
 
 def test_an_error_that_could_be_any_of_them_is_shared_by_their_likely_sizes():
-    variances = np.array([1.0, 0.3, 1.0, 0.3, 0.03, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
-    slip, error = fit_slip(np.outer(2 * np.sin(np.arange(100)), [*[1] * 6, 1e3, 1e4, 10, 10, 10, 0.1]))
+    variances = np.array([1.0, 0.3, 1.0, 0.3, 0.3, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
+    slip, error = fit_slip(np.outer(2 * np.sin(np.arange(100)), [*[1] * 4, 10, 1, 1e3, 1e4, 10, 10, 10, 0.1]))
     share = variances[0] / variances.sum()
     assert (slip, error**2) == approx((0.1 * share, variances[0] * (1 - share)), rel=1e-3)
 

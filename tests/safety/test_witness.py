@@ -153,3 +153,9 @@ def test_the_witness_stays_wary_for_300_ms_after_it_has_felt_something():
         return witness.agrees
 
     assert not agrees_after(8 + 29) and agrees_after(8 + 30) and agrees_after(8 + 40)
+
+
+def test_until_it_can_tell_it_has_no_limit_and_no_change():
+    new, witness = Witness(), Witness(limit_m_s=0.5)
+    witness.observe(*next(readings([Step()])), MODEL, 0.0, RIG)
+    assert (new.share, new.change_m_s, new.limit_m_s, witness.limit_m_s) == (1, 0, 0, 0)

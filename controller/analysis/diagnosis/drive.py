@@ -205,7 +205,7 @@ def judge_slips(skips: Sequence[Clue], slips: Sequence[Clue], rig: Rig) -> Findi
 
 def _slip_evidence(clue: Clue) -> str:
     return (
-        f"For each metre that the cart travels, its count runs {abs(clue.size) * 1e3:.0f} ± "
+        f"For each metre counted, the count runs {abs(clue.size) * 1e3:.0f} ± "
         f"{clue.error * 1e3:.0f} mm further to the {'positive' if clue.size > 0 else 'negative'} side than "
         "the pole feels."
     )
