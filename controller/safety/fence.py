@@ -9,7 +9,7 @@ from controller.model.dynamics import DRY_COAST_S, LEAST_SPEED_M_S, Model, State
 from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import COMMAND_TIMEOUT_TICKS, PERIOD_S
 from controller.rig import Rig
-from controller.safety.brake_trial import BrakeTrial
+from controller.safety.brake_trial import SHORTEST_COAST_S, BrakeTrial
 
 FENCE_SHARE = 0.9
 UNKNOWN_FENCE_SHARE = 0.45
@@ -57,23 +57,25 @@ class Fence(Struct, frozen=True):
         fastest_m_s = max(side * (state.speed_m_s if self.gentle else speed_m_s), side * self.counted_m_s)
         spare_m_s = top_m_s - fastest_m_s
         if (model := self.model) is None:
-            return side * clip(spare_m_s / SPEED_HORIZON_S / self.brake.gain_m_s2, 0.0, size)
+            size = clip(spare_m_s / SPEED_HORIZON_S / self.brake.gain_m_s2, 0.0, size)
+            if self.brake.tried_coast_s > SHORTEST_COAST_S:
+                size = self._survivable(size, side * state.speed_m_s, fence_m(self.rig) - side * stop_m)
+            return side * size
         spare_m_s = min(spare_m_s, OVERSPEED_WEIGHT * spare_m_s)
         by_speed = (spare_m_s / SPEED_HORIZON_S + model.drag_per_s * side * speed_m_s) / model.gain_m_s2
         by_speed += model.dead_band * (spare_m_s > 0)
-        return side * self._survivable(clip(by_speed, 0.0, size), side, state, model, room_m - side * stop_m)
+        size = clip(by_speed, 0.0, size)
+        return side * self._survivable(size, side * state.speed_m_s, room_m - side * stop_m)
 
-    def _survivable(self, size: float, side: float, state: State, model: Model, spare_m: float) -> float:
+    def _survivable(self, size: float, speed_m_s: float, spare_m: float) -> float:
         """No more than would still let the cart stop before the end, were it the host's last command."""
-        rig, effort = self.rig, max(size - model.dead_band, 0.0)
+        rig, model = self.rig, self.model
+        effort = max(size - model.dead_band, 0.0) if model else size
         spare_m += rig.track.half_length_m - fence_m(rig) + OVERRUN_M * rig.track.end_switches
-        speed_m_s = side * state.speed_m_s
-        before, after = (
-            speed * model.coast_s(speed, fence_m(rig))
-            for speed in (speed_m_s, speed_m_s + model.gain_m_s2 * effort * UNATTENDED_S)
-        )
+        gained_m_s = (model or self.brake).gain_m_s2 * effort * UNATTENDED_S
+        before, after = (speed * self._coast_s(speed) for speed in (speed_m_s, speed_m_s + gained_m_s))
         # A strong drag takes as much from the stopping distance meanwhile as the cart travels.
-        is_weak = model.coast_s(0.0, math.inf) >= DRY_COAST_S
+        is_weak = model is None or model.coast_s(0.0, math.inf) >= DRY_COAST_S
         further_m = after - before + is_weak * speed_m_s * UNATTENDED_S
         return size if further_m <= spare_m else size - effort * (1 - spare_m / further_m)
 
@@ -82,9 +84,14 @@ class Fence(Struct, frozen=True):
         if self.model is not None:
             stop_m, sway_m = self.model.braked(state, fence_m(self.rig))
             return stop_m, fence_m(self.rig) - sway_m
-        longest_s = longest_coast_s(self.brake.coast_s(LEAST_SPEED_M_S), fence_m(self.rig))
-        stop_m = state.position_m + min(self.brake.coast_s(state.speed_m_s), longest_s) * state.speed_m_s
+        stop_m = state.position_m + self._coast_s(state.speed_m_s) * state.speed_m_s
         return stop_m, UNKNOWN_FENCE_SHARE * self.rig.track.half_length_m
+
+    def _coast_s(self, speed_m_s: float) -> float:
+        if self.model is not None:
+            return float(self.model.coast_s(speed_m_s, fence_m(self.rig)))
+        longest_s = longest_coast_s(self.brake.coast_s(LEAST_SPEED_M_S), fence_m(self.rig))
+        return min(self.brake.coast_s(speed_m_s), longest_s)
 
     def cutoff(self) -> Fault | None:
         """The cart is past its limit, or could not stop before the end. This ends a trial, not the run."""

@@ -38,8 +38,8 @@ SURE, MISFIT_WEIGHT, ROUGH_SHARE = 12.0, 5.0, 0.02
 """A stall must explain SURE more than a push; and more again for what it leaves, beyond the noise and this
 share of what it explains. Two pushes in a row are roughly like its start and its end."""
 FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 8.0, 30.0
-"""This loss can put the cart on a stop, so less will do, if the stall explains more than chance would. Noise
-gives a stall a lead of s over a true push about as often as it exceeds √s standard deviations."""
+"""This loss can put the cart on a stop, so less will do. Noise gives a stall a lead of s over a true push
+about as often as it exceeds √s standard deviations; and among so many stalls, one explains up to the last."""
 
 _SINCE = np.arange(SPAN_TICKS) - np.arange(0, SPAN_TICKS, STRIDE_TICKS)[:, None]
 """Ticks since a cause began: a row for each start, and a column for each sample."""
@@ -64,8 +64,8 @@ class Evidence(NamedTuple):
 
     def fault(self) -> Fault | None:
         misfit = max(self.beyond_noise - (1 + ROUGH_SHARE) * self.by_stall, 0.0)
-        sure = FAR_SURE if self.lost_m > FAR_M and self.by_stall > BEYOND_CHANCE else SURE
-        is_clear = self.by_stall - self.by_push > sure + MISFIT_WEIGHT * misfit
+        sure = FAR_SURE if self.lost_m > FAR_M else SURE
+        is_clear = self.by_stall > max(self.by_push + sure + MISFIT_WEIGHT * misfit, BEYOND_CHANCE)
         if not (is_clear and self.lost_m > LEAST_LOST_M and self.swing > LEAST_SWING):
             return None
         return fault(

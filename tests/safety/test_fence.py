@@ -180,3 +180,16 @@ def test_on_a_tiny_track_a_cart_with_no_brake_also_travels_until_the_plant_times
 def test_the_speed_is_limited_by_the_count_too(way):
     assert allowed(way, 0.9, 0, 0.5, MODEL, SLOW, counted_m_s=0.88 * way) == approx(10 * 0.5 / 20)
     assert allowed(way, 0.9, 0, 0.5, MODEL, SLOW, counted_m_s=-0.88 * way) > 0.8
+
+
+@both_ways
+def test_without_a_model_a_cart_that_coasts_gets_no_duty_that_the_loss_of_the_host_would_carry_to_the_end(
+    way,
+):
+    def beside(coast_s):
+        return allowed(way, 0.8, 0.1, 0.1, brake=BrakeTrial(2.0, coast_s, gain_m_s2=20.0))
+
+    spare_m, further_m = 0.51 - 0.1 - 0.1 * 0.5, 0.8 * 20 * 0.06 * 0.5 + 0.1 * 0.06
+    assert beside(0.5) == approx(0.8 * spare_m / further_m)
+    assert allowed(way, 1.0, 0, 0, brake=BrakeTrial(0.1, 0.15, gain_m_s2=20.0)) == 1.0
+    assert allowed(way, 1.0, 0, 0, brake=BrakeTrial(0.1, 0.151, gain_m_s2=20.0)) < 1.0

@@ -100,6 +100,11 @@ def test_a_stall_of_over_5_cm_need_only_fit_a_little_better_than_a_push():
         assert far._replace(**change).fault() is None
 
 
+def test_no_stall_is_one_unless_it_explains_more_than_chance_would():
+    assert Evidence(0.02, 9.0, 30.1, 0.0, 0.0).fault()
+    assert Evidence(0.02, 9.0, 29.9, 0.0, 0.0).fault() is None
+
+
 def first_fault(history, script=None, model=MODEL, rig=RIG, modelled_from=0):
     check = LostSteps()
     for step, (_, reading) in enumerate(readings(script or [Step()] * 60, rig), 1):
