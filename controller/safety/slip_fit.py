@@ -19,6 +19,8 @@ PRIOR = [1.0, 0.3, 1.0, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01, 0.015, 0.015]
 """Of the slip; and of errors in the pole's constant, by gravity and by the cart, its damping and its zero.
 The rest would pass for a slip within one swing: gravity's lag in ticks, the belt's stretch by the cart and by
 the pole, the pole's sag, and a sensor that is off centre in either direction."""
+MOST_SCALE_ERROR = 0.3
+"""In one direction a slipping count is right, and in neither does it go against the cart."""
 
 
 def fit_slip(columns: Array) -> tuple[float, float]:
@@ -28,8 +30,9 @@ def fit_slip(columns: Array) -> tuple[float, float]:
     """
     terms, target = columns[:, :-1], columns[:, -1]
     fit = regress(terms, target, PRIOR, [], hann(WINDOW_S, PERIOD_S))
-    slip, _, scale = fit.values[:3].tolist()
-    if abs(slip) > 1 + scale:  # the cart would have gone against its count
+    slip, gravity, cart = fit.values[:3].tolist()
+    slower, faster = ((1 + cart + side * abs(slip)) / (1 + gravity) for side in (-1, 1))
+    if slower < 0 or min(abs(slower - 1), abs(faster - 1)) > MOST_SCALE_ERROR:
         return slip, math.inf
     left = target - terms @ fit.values
     return slip, fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)

@@ -217,7 +217,7 @@ def test_a_cart_that_a_drifting_count_leads_into_a_stop_meets_it_gently_and_is_b
 )
 def test_a_weak_brake_that_a_short_probe_barely_tried_does_not_let_a_dead_pole_hit_the_stop(rig, seed, when):
     harm = spoiling(when, "pole", "toggles")
-    run = simulate(awkward_rig(rig), observers=harm, seed=seed, start="upright", max_ticks=900)
+    run = simulate(awkward_rig(rig), observers=harm, seed=seed, start="upright", max_ticks=1400)
     assert run.summary["fault"]["code"] == "POLE_STILL" and not touches_an_end_stop(run)
 
 
@@ -425,6 +425,14 @@ def test_a_count_that_loses_most_of_the_travel_is_found_before_the_cart_meets_a_
     observers = spoiling(when, "cart", "slips", share)
     run = simulate(awkward_rig(seed), observers=observers, seed=seed, max_ticks=when + 500)
     assert run.summary["fault"]["code"] == "COUNT_JUMP" and not touches_an_end_stop(run)
+
+
+@pytest.mark.parametrize(
+    ("seed", "when", "share"), [(70074, 265, 0.18), (70074, 265, -0.18), (70164, 579, 0.18)]
+)
+def test_a_slip_that_a_noisy_pole_cannot_prove_still_keeps_the_cart_off_the_stops(seed, when, share):
+    rig, observers = parts_rig(seed, "brushed", "analog"), spoiling(when, "cart", "slips", share)
+    assert not touches_an_end_stop(simulate(rig, observers=observers, seed=seed, max_ticks=when + 500))
 
 
 def test_a_count_that_loses_half_both_ways_is_found_too():

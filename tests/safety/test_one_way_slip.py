@@ -40,7 +40,7 @@ def measured(model=MODEL, believed_rad=0.0, **how):
     check = OneWaySlip()
     for _ in range(2):
         check.check(speed_m_s, history, model, believed_rad)
-    [(weight, weighted, _)] = check.sums
+    [(weight, weighted, *_)] = check.sums
     return weighted / weight
 
 
@@ -157,9 +157,9 @@ def test_short_of_proof_the_cart_is_taken_to_be_astray_by_the_likely_slip_of_its
     """Each fit is as sure as the prior, so one is believed by half, and two by two thirds."""
     check, error = OneWaySlip(span_m=2.0), math.sqrt(0.06**2 / 4 - 0.003**2)
     check.weigh(way * 0.08, error, 0.25)
-    assert check.astray_m == approx(way * 0.04 * 2.0)
+    assert check.likely_m == approx(way * 0.04 * 2.0)
     check.weigh(way * 0.08, error, 0.25)
-    assert check.astray_m == approx(way * 0.08 * 2 / 3 * 2.5)
+    assert check.likely_m == approx(way * 0.08 * 2 / 3 * 2.5)
 
 
 @both_ways
@@ -167,7 +167,7 @@ def test_the_start_that_would_put_the_cart_furthest_astray_is_the_one_allowed_fo
     check = OneWaySlip(span_m=1.0)
     check.weigh(-way * 0.01, 0.03, 0.25)
     check.weigh(way * 0.08, math.sqrt(0.06**2 / 4 - 0.003**2), 0.25)
-    assert check.astray_m == approx(way * 0.04, rel=0.1) and check.astray_m * way >= 0.04 - 1e-9
+    assert check.likely_m == approx(way * 0.04, rel=0.1) and check.likely_m * way >= 0.04 - 1e-9
 
 
 def test_a_spans_travel_is_both_ways_and_leaves_out_a_break():
@@ -178,10 +178,28 @@ def test_a_spans_travel_is_both_ways_and_leaves_out_a_break():
     assert check.span_m == approx(0.148)
 
 
-def test_a_cart_that_has_been_calm_for_a_span_has_the_whole_track_again():
-    check = OneWaySlip(ticks=148, was_lively=False, astray_m=0.05)
-    astray_m = [check.check(0.0, History(), MODEL, 0.0) or check.astray_m for _ in range(3)]
-    assert astray_m == [0.05, 0.05, 0.0]
+def test_a_cart_that_has_been_calm_for_a_span_has_the_whole_track_until_it_moves_briskly():
+    check = OneWaySlip(ticks=148, was_lively=False, likely_m=0.05)
+    *_, (_, history) = swung()
+    astray_m = [check.check(speed, history, MODEL, 0.0) or check.astray_m for speed in (0, 0, 0, 0.1)]
+    assert astray_m == approx([0.07, 0.07, 0.0, 0.07])
+
+
+@both_ways
+@pytest.mark.parametrize(("error", "share"), [(math.inf, 1), (math.sqrt(0.06**2 / 4 - 0.003**2), 1 / 2)])
+def test_the_drive_says_how_far_astray_the_cart_is_until_the_pole_knows_better(way, error, share):
+    check = OneWaySlip(missing_m=way * 0.04, span_m=1.0)
+    assert check.weigh(0.0, error, 0.25) is None and check.likely_m == approx(way * 0.04 * share)
+
+
+def test_the_missing_travel_is_that_of_lively_motion_since_the_last_fit():
+    *_, (_, history) = swung()
+    check = OneWaySlip(ticks=0, was_lively=False)
+    for tick in range(50):
+        check.check(0.1 * (tick >= 5), history, MODEL, 0.0, 0.2)
+    assert check.sums[:, 2] == approx([0.09, 0.05])
+    check.check(0.1, history, MODEL, 0.0)
+    assert check.missing_m == 0
 
 
 def test_nothing_is_astray_before_any_travel_or_after_a_fit_that_says_nothing():

@@ -275,6 +275,6 @@ def test_the_count_is_held_against_the_duty_that_the_cart_has_felt(delay, steps)
 
 def test_each_check_that_doubts_the_count_tells_the_fence():
     checks = ResponseChecks.of(RIG)
-    checks.slip.astray_m, checks.lost_counts.positive = -0.1, Loss(30.0, 0.2)
-    assert checks.unseen == [(0, 0), (0.2, 0), (-0.1, 0)]
+    checks.slip.likely_m, checks.lost_counts.positive = -0.1, Loss(30.0, 0.2)
+    assert checks.unseen == [(0, 0), (0.2, 0), (-0.1 * 1.4, 0)]
     assert "pole agree" in first_fault(lambda *pair: checks.check(*pair, MODEL), [Step(3, 1)] * 3).message

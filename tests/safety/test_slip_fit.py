@@ -63,13 +63,16 @@ def test_rows_that_no_slip_explains_make_the_fit_unsure_though_it_drops_them():
     assert (slip, pushed_slip) == approx((0.1, 0.1), abs=0.002) and pushed_error > 100 * error
 
 
+@pytest.mark.parametrize("pole", [0.7, 1.4])
 @pytest.mark.parametrize(
-    ("slip", "scale", "is_possible"), [(-1.4, 0.5, True), (-1.6, 0.5, False), (0.6, -0.5, False)]
+    ("back", "forth", "is_possible"),
+    [(3, 1.29, True), (3, 1.31, False), (0.02, 0.71, True), (0.02, 0.69, False), (1, -0.02, False)],
 )
-def test_no_slip_makes_the_cart_go_against_its_count(slip, scale, is_possible):
+def test_a_slipping_count_is_right_one_way_and_never_goes_against_the_cart(back, forth, pole, is_possible):
+    """The true speeds over the counted ones, and the pole's true constant over the model's."""
     columns = np.zeros((100, 12))
-    columns[:, 0], columns[:, 2] = np.sin(np.arange(100)), np.cos(np.arange(100))
-    columns[:, -1] = slip * columns[:, 0] + scale * columns[:, 2]
+    columns[:, :3] = np.sin(np.outer(np.arange(100), [1, 2, 3]))
+    columns[:, -1] = columns[:, :3] @ [pole * (forth - back) / 2, pole - 1, pole * (forth + back) / 2 - 1]
     assert math.isfinite(fit_slip(columns)[1]) == is_possible
 
 
