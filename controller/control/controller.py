@@ -185,6 +185,7 @@ class Controller:
         is_seen = not (reading.blind_ticks or (self._last and self._last.blind_ticks))
         is_free = is_seen and self.mode not in HANDLED_MODES
         self.tracker.record(reading.raw, reading.duty, reading.moved_ticks * is_free)
+        self.trainer.warn_of_noise(self.tracker.model, self._noise_rad(reading))
         if self.brake_trial.has_ended:
             self.tracker.judge_brake()
             self.trainer.warn_of_brake(self.tracker.model)

@@ -18,6 +18,8 @@ STALE_SWING = 0.1
 MAX_POOR_FITS = 6
 MAX_FAILED_SWINGS = 5
 CAUGHT_TICKS, SUCCESS_TICKS = 200, 1000
+NOISY_M = 0.0015
+"""The angle's noise, as a distance at the pole's centre of swing."""
 SLICES_AT_REST = 3
 """Of a learner's training, whose slices are short enough to run under drive."""
 
@@ -36,6 +38,7 @@ class Trainer(Struct, dict=True):
     model_needs: Need = "probe"
     poor_fits: int = 0
     has_warned: bool = False
+    knows_noise: bool = False
     failed_swings: float = 0
     obstacle: str = ""
     """Why the last fit or swing-up failed."""
@@ -116,6 +119,14 @@ class Trainer(Struct, dict=True):
             self.news.append("Even so, after a stop or a fault it can coast into an end stop: pad them")
         elif model.braked((0.0, 0.0, 0.0, 0.0), room_m)[1] > room_m / 2:
             self.news.append("Even so, its falling pole can drag it into an end stop: pad them")
+
+    def warn_of_noise(self, model: Model | None, noise_rad: float) -> None:
+        if model is not None and noise_rad / model.pole_per_m > NOISY_M and not self.knows_noise:
+            self.knows_noise = True
+            self.news.append(
+                "The angle is too noisy to show every slip or stall of the cart, which could then reach an "
+                "end stop: pad them"
+            )
 
     def _note_poor_fit(self, cause: str, model_matters: bool) -> None:
         self.model_needs, self.obstacle, self.poor_fits = "probe", cause, self.poor_fits + 1

@@ -1,4 +1,4 @@
-"""A cart's count that goes wrong too slowly for the fault campaign to see the end of it."""
+"""A cart's count that goes wrong for longer, or by more, than in the fault campaign."""
 
 import math
 import random
@@ -11,15 +11,43 @@ from tests.benchmarks.common import count, parallel, table
 from tests.benchmarks.sizing import scaled
 from tests.harness import simulate
 from tests.learned import at_tick
-from tests.random_rigs import imperfect_rig
+from tests.random_rigs import imperfect_rig, parts_rig
 
-RIGS, FIRST_SEED = 12, 2250
+RIGS, FIRST_SEED = 12, 2300
 FROM_TICKS, WATCHED_TICKS = 2500, 30_000
 DEFECTS = {
     "Drifts by 3 to 10 mm/s": ("drifts", 0.003, 0.01),
     "Drifts by 0.5 to 3 mm/s": ("drifts", 0.0005, 0.003),
     "Loses 2 to 20% of the travel one way": ("slips", 0.02, 0.2),
 }
+SWINGS, SWING_TICKS = 40, 1000
+SLIPS = [(0.02, 0.2, "study"), (0.2, 0.95, "study"), (0.2, 0.95, "probe")]
+ONSET_TICKS = {"probe": (1, 130), "study": (280, 600)}
+
+
+def swing(sensor, least, most, onset, seed):
+    """Whether a fault ended it, and the speed at which it met an end stop."""
+    draw, rig = random.Random(f"{least} {onset} {seed}"), parts_rig(seed, "brushed", sensor)
+    size, tick = draw.choice([-1, 1]) * draw.uniform(least, most), draw.randrange(*ONSET_TICKS[onset])
+    observers = at_tick(tick, lambda run: run.plant.world.spoil("cart", "slips", size))
+    run = simulate(rig, seed=seed, hold_ticks=200, max_ticks=tick + SWING_TICKS, observers=observers)
+    for _ in range(300):
+        run.plant.receive()
+    return bool(run.controller.fault), run.plant.world.body.end_stop_speed_m_s
+
+
+def swing_row(sensor, least, most, onset):
+    jobs = [(sensor, least, most, onset, FIRST_SEED + index) for index in range(scaled(SWINGS))]
+    results = parallel(swing, jobs, f"{sensor} slips")
+    contacts_m_s = [contact for _, contact in results if contact is not None]
+    return [
+        {"quadrature": "Encoder", "analog": "Potentiometer"}[sensor],
+        f"{100 * least:.0f} to {most:.0%}",
+        {"probe": "in the probe", "study": "after it"}[onset],
+        count(faulted and contact is None for faulted, contact in results),
+        len(contacts_m_s),
+        f"{max(contacts_m_s):.2f}" if contacts_m_s else "-",
+    ]
 
 
 def attempt(name, seed):
@@ -53,9 +81,17 @@ def run():
     seeds = range(FIRST_SEED, FIRST_SEED + scaled(RIGS))
     rows = [row(name, parallel(attempt, [(name, seed) for seed in seeds], name)) for name in DEFECTS]
     header = ["The count", "A fault before any stop", "After a median of, s", "Met a stop", "Fastest, m/s"]
+    swings = [swing_row(sensor, *slip) for sensor in ("quadrature", "analog") for slip in SLIPS]
+    swing_header = ["Angle", "Loses", "From", header[1], *header[3:]]
     return f"""## A count that goes wrong slowly
 
 Imperfect rigs without end switches, from seed {FIRST_SEED}. The cart's count fails while the pole stands, and
 the run goes on for up to {WATCHED_TICKS * PERIOD_S / 60:g} minutes. The rest were still standing by then.
 
-{table(header, rows)}"""
+{table(header, rows)}
+
+Random rigs with a brushed motor, from hanging; three in five have end switches. The count loses a share of
+the travel one way, from a random tick before the pole is up. A run ends with a fault, with a hold of 2 s, or
+{SWING_TICKS * PERIOD_S:g} s later.
+
+{table(swing_header, swings)}"""

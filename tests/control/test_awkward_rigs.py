@@ -435,6 +435,12 @@ def test_a_slip_that_a_noisy_pole_cannot_prove_still_keeps_the_cart_off_the_stop
     assert not touches_an_end_stop(simulate(rig, observers=observers, seed=seed, max_ticks=when + 500))
 
 
+@pytest.mark.parametrize(("sensor", "times"), [("analog", 1), ("as5600", 0)])
+def test_a_run_says_once_that_its_angle_is_too_noisy_to_show_every_slip(sensor, times):
+    run = simulate(parts_rig(70074, "brushed", sensor), max_ticks=500)
+    assert sum("too noisy" in text for text in run.texts("learning")) == times
+
+
 def test_a_count_that_loses_half_both_ways_is_found_too():
     def halve(run):
         run.plant.world.spoil("cart", "slips", 0.5)
