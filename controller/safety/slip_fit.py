@@ -21,6 +21,9 @@ The rest would pass for a slip within one swing: gravity's lag in ticks, the bel
 the pole, the pole's sag, and a sensor that is off centre in either direction."""
 MOST_SCALE_ERROR = 0.3
 """In one direction a slipping count is right, and in neither does it go against the cart."""
+PUSH_ERROR = 1.2
+"""Of the square of a slip in which the pole feels less than is counted. It feels much less while the cart
+answers a push, and the fits that see one push must not add up to a proof."""
 
 
 def fit_slip(columns: Array) -> tuple[float, float]:
@@ -35,7 +38,8 @@ def fit_slip(columns: Array) -> tuple[float, float]:
     if slower < 0 or min(abs(slower - 1), abs(faster - 1)) > MOST_SCALE_ERROR:
         return slip, math.inf
     left = target - terms @ fit.values
-    return slip, fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
+    error = fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
+    return slip, max(error, PUSH_ERROR * slip**2 * (cart < gravity))
 
 
 def each_way_m_s2(columns: Array) -> float:

@@ -457,7 +457,7 @@ def test_a_motor_that_weakens_is_not_blamed_on_the_count(factor):
     assert simulate(rig, max_ticks=900).summary["fault"] is None
 
 
-@pytest.mark.parametrize(("seed", "ticks"), [(73177, 1800), (73254, 1050)])
+@pytest.mark.parametrize(("seed", "ticks"), [(63043, 2450), (73177, 1800), (73254, 1050)])
 def test_pushes_in_quick_succession_are_no_stall_and_no_slip(seed, ticks):
     rig = awkward_rig(seed) if seed % 3 else parts_rig(seed, "stepper", "as5600")
     run = simulate(rig, seed=seed, requests=pushes(seed, 800, ticks), max_ticks=ticks)

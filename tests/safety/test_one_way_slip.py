@@ -57,6 +57,12 @@ def test_so_is_one_that_loses_most_of_it(way, lost):
 
 
 @both_ways
+@pytest.mark.parametrize("gained", [0.15, 0.6])
+def test_so_is_one_that_runs_ahead_one_way_as_when_a_belt_jumps_its_teeth(way, gained):
+    assert found(lost=-gained, way=way, ticks=300).code == "COUNT_JUMP"
+
+
+@both_ways
 @pytest.mark.parametrize(("back_m_s2", "is_evidence"), [(0.099, False), (0.101, True)])
 def test_motion_nearly_all_one_way_is_no_evidence_since_a_push_can_explain_it(way, back_m_s2, is_evidence):
     row = [3, 0, way * (3 - 2 * back_m_s2), *[0] * 8, 0.9]

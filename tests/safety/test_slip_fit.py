@@ -76,6 +76,16 @@ def test_a_slipping_count_is_right_one_way_and_never_goes_against_the_cart(back,
     assert math.isfinite(fit_slip(columns)[1]) == is_possible
 
 
+@pytest.mark.parametrize(
+    ("slip", "cart", "least"), [(0.3, -0.3, 0.108), (-0.3, -0.3, 0.108), (0.3, 0.3, 0.0)]
+)
+def test_a_count_that_runs_ahead_of_the_pole_may_be_a_cart_that_answers_a_push(slip, cart, least):
+    columns = np.zeros((100, 12))
+    columns[:, :3] = np.sin(np.outer(np.arange(100), [1, 2, 3]))
+    columns[:, -1] = columns[:, :3] @ [slip, 0, cart]
+    assert fit_slip(columns) == approx((slip, least), abs=1e-3)
+
+
 def test_each_way_is_the_gentler_of_the_two_directions():
     columns = np.outer((-1.0) ** np.arange(100), [3, 0, 1])
     assert each_way_m_s2(columns) == each_way_m_s2(columns * [-1, 1, 1]) == approx(1.0)
