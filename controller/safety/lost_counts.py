@@ -66,7 +66,8 @@ class LostCounts(Struct):
         self, last: Reading, reading: Reading, duty: float, model: Model, zero_rad: float, witness: Witness
     ) -> Fault | None:
         """`duty` is the one that the cart has just felt."""
-        if reading.moved_ticks != 1 or last.moved_ticks != 1:
+        self.missing_m_s *= last.armed  # or a hand may be moving the cart by its pole
+        if reading.moved_ticks != 1 or last.moved_ticks != 1 or not last.armed:
             return None
         was, speed_m_s = from_upright(last.raw, zero_rad), reading.raw.speed_m_s
         kept_m_s = self.missing_m_s * math.exp(-max(model.drag_per_s, LEAST_DRAG_PER_S) * PERIOD_S)

@@ -37,9 +37,11 @@ LEAST_LOST_M, LEAST_SWING = 0.015, 2.0
 SURE, MISFIT_WEIGHT, ROUGH_SHARE = 12.0, 5.0, 0.02
 """A stall must explain SURE more than a push; and more again for what it leaves, beyond the noise and this
 share of what it explains. Two pushes in a row are roughly like its start and its end."""
-FAR_M, FAR_SURE, BEYOND_CHANCE = 0.05, 8.0, 30.0
+FAR_M, FAR_SURE = 0.05, 8.0
 """This loss can put the cart on a stop, so less will do. Noise gives a stall a lead of s over a true push
-about as often as it exceeds √s standard deviations; and among so many stalls, one explains up to the last."""
+about as often as it exceeds √s standard deviations."""
+BEYOND_CHANCE = 30.0
+"""Of so many stalls, one may explain nearly this much of mere noise."""
 
 _SINCE = np.arange(SPAN_TICKS) - np.arange(0, SPAN_TICKS, STRIDE_TICKS)[:, None]
 """Ticks since a cause began: a row for each start, and a column for each sample."""

@@ -34,8 +34,8 @@ def fit_slip(columns: Array) -> tuple[float, float]:
     terms, target = columns[:, :-1], columns[:, -1]
     fit = regress(terms, target, PRIOR, [], hann(WINDOW_S, PERIOD_S))
     slip, gravity, cart = fit.values[:3].tolist()
-    slower, faster = ((1 + cart + side * abs(slip)) / (1 + gravity) for side in (-1, 1))
-    if slower < 0 or min(abs(slower - 1), abs(faster - 1)) > MOST_SCALE_ERROR:
+    right, slower, faster = 1 + gravity, 1 + cart - abs(slip), 1 + cart + abs(slip)
+    if slower < 0 or min(abs(slower - right), abs(faster - right)) > MOST_SCALE_ERROR * right:
         return slip, math.inf
     left = target - terms @ fit.values
     error = fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)

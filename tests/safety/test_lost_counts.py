@@ -37,6 +37,11 @@ def test_a_missed_sample_says_nothing(script):
     assert after(script, 0.5) == LostCounts() != after([Step(), Step()], 0.5)
 
 
+def test_a_cart_that_is_moved_by_hand_while_disarmed_misses_nothing_and_keeps_its_doubts():
+    check = after([Step(50, duty=None)] * 9, 0.0, LostCounts(0.3, positive=Loss(5.0, 0.1)))
+    assert check == LostCounts(positive=Loss(5.0, 0.1))
+
+
 @both_ways
 @pytest.mark.parametrize("zero_rad", [0.0, 1.0])
 def test_the_pole_is_due_to_feel_the_part_across_it(way, zero_rad):
