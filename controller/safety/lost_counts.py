@@ -66,14 +66,15 @@ class LostCounts(Struct):
         self, last: Reading, reading: Reading, duty: float, model: Model, zero_rad: float, witness: Witness
     ) -> Fault | None:
         """`duty` is the one that the cart has just felt."""
-        self.missing_m_s *= last.armed  # or a hand may be moving the cart by its pole
-        if reading.moved_ticks != 1 or last.moved_ticks != 1 or not last.armed:
+        if reading.moved_ticks != 1 or last.moved_ticks != 1:
             return None
         was, speed_m_s = from_upright(last.raw, zero_rad), reading.raw.speed_m_s
         kept_m_s = self.missing_m_s * math.exp(-max(model.drag_per_s, LEAST_DRAG_PER_S) * PERIOD_S)
         missing_m_s = kept_m_s + model.advance(was, duty)[1] - speed_m_s
         due_m_s = self.change.add((missing_m_s - self.missing_m_s) * math.cos(was.angle_rad), witness.share)
         self.missing_m_s, is_moving = missing_m_s, abs(speed_m_s) > STILL_M_S
+        if not reading.driven:  # a hand may be moving the cart by its pole
+            return None
         is_positive = (speed_m_s if is_moving else missing_m_s) > 0
         ahead, behind = (self.positive, self.negative) if is_positive else (self.negative, self.positive)
         behind.add(0.0, 0.0)

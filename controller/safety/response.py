@@ -123,7 +123,8 @@ class ResponseChecks(Struct):
 
     def _slip(self, reading: Reading, history: History, model: Model, zero_rad: float) -> Fault | None:
         """A pole whose count has stopped is no witness. A tick has time for one of the two fits."""
-        cause = self.slip.check(reading.raw.speed_m_s, history, model, zero_rad, self.lost_counts.missing_m_s)
+        missing_m_s = self.lost_counts.missing_m_s * reading.driven
+        cause = self.slip.check(reading.raw.speed_m_s, history, model, zero_rad, missing_m_s)
         if self.lost_steps.is_due(model) and not self.slip.has_worked:
             return self.lost_steps.check(reading, history, model, zero_rad, self.rig)
         return None if self.pole.ticks > DOUBT_TICKS else cause

@@ -37,9 +37,9 @@ def test_a_missed_sample_says_nothing(script):
     assert after(script, 0.5) == LostCounts() != after([Step(), Step()], 0.5)
 
 
-def test_a_cart_that_is_moved_by_hand_while_disarmed_misses_nothing_and_keeps_its_doubts():
+def test_a_cart_that_is_moved_by_hand_while_disarmed_is_not_judged():
     check = after([Step(50, duty=None)] * 9, 0.0, LostCounts(0.3, positive=Loss(5.0, 0.1)))
-    assert check == LostCounts(positive=Loss(5.0, 0.1))
+    assert (check.negative, check.positive) == (Loss(), Loss(5.0, 0.1))
 
 
 @both_ways

@@ -278,3 +278,12 @@ def test_each_check_that_doubts_the_count_tells_the_fence():
     checks.slip.likely_m, checks.lost_counts.positive = -0.1, Loss(30.0, 0.2)
     assert checks.unseen == [(0, 0), (0.2, 0), (-0.1 * 1.4, 0)]
     assert "pole agree" in first_fault(lambda *pair: checks.check(*pair, MODEL), [Step(3, 1)] * 3).message
+
+
+@pytest.mark.parametrize(("duty", "is_counted"), [(0.0, True), (None, False)])
+def test_only_an_armed_drive_says_what_travel_is_missing(duty, is_counted):
+    checks = ResponseChecks.of(RIG)
+    for pair in readings([Step(50, duty=duty)] * 5):
+        checks.slip.was_lively, checks.slip.ticks = True, 0
+        checks.check(*pair, MODEL, 0.0, stepped())
+    assert checks.slip.missing_m < 0 if is_counted else checks.slip.missing_m == 0
