@@ -97,9 +97,8 @@ class Controller:
             self.measured = from_upright(reading.raw, self.tracker.zero_rad)
             self.state = self.estimator.update(reading, self._model(reading), self.tracker.zero_rad)
             if self._last and self.estimator.leap_rad and self.mode not in HANDLED_MODES:
-                self._trip(
-                    check_leap(self.estimator.leap_rad, self._last.blind_ticks, self._noise_rad(reading))
-                )
+                noise_rad = reading.noise_rad(self.rig)
+                self._trip(check_leap(self.estimator.leap_rad, self._last.blind_ticks, noise_rad))
             self._fence = self._place_fence(reading)
             self.supervisor.observe(self._now(reading), self._fence.cutoff())
             self._check_limits(reading)
@@ -183,15 +182,15 @@ class Controller:
 
     def _track(self, reading: Reading) -> None:
         is_seen = not (reading.blind_ticks or (self._last and self._last.blind_ticks))
-        is_free = is_seen and self.mode not in HANDLED_MODES
-        self.tracker.record(reading.raw, reading.duty, reading.moved_ticks * is_free)
-        self.trainer.warn_of_noise(self.tracker.model, self._noise_rad(reading))
+        is_free = self.mode not in HANDLED_MODES
+        self.tracker.record(reading.raw, reading.duty, reading.moved_ticks * is_free, is_seen)
+        self.trainer.warn_of_noise(self.tracker.model, reading.noise_rad(self.rig))
         if self.brake_trial.has_ended:
             self.tracker.judge_brake()
             self.trainer.warn_of_brake(self.tracker.model)
         if self.mode is Mode.BALANCING and abs(self.measured.angle_rad) < UPRIGHT_RAD:
             self.tracker.trim_zero(self.estimator.lean_rad, reading.raw.position_m)
-        elif is_free and not (self.trainer.job or self.checks.has_worked):
+        elif is_seen and is_free and not (self.trainer.job or self.checks.has_worked):
             self.tracker.retake_zero()
         if self.mode is Mode.BALANCING and self.learning:
             self.tracker.follow()
@@ -210,7 +209,7 @@ class Controller:
                 if not self.settings.is_service:
                     self._finish("stopped", "The operator stopped the run")
             case "arm" if self.mode in DISARMED_MODES and self._fresh:
-                self.fault, self.drive, self.checks = None, Drive(), ResponseChecks.of(self.rig)
+                self.fault, self.drive, self.checks = None, Drive(), self.checks.rearmed(self._fresh.zeroed)
                 self._interrupt(Trigger.ARM)
             case "freeze":
                 self.learning = False
@@ -226,7 +225,7 @@ class Controller:
         angle_rad = self.measured.angle_rad if self.supervisor.on_trial else None
         was_up = self.tally.held_since_ticks >= 0
         # A jump too small to be a fault may still have moved the zero.
-        doubt_rad = self._noise_rad(reading) + self.checks.pole_jumps.largest
+        doubt_rad = reading.noise_rad(self.rig) + self.checks.pole_jumps.largest
         self.tally.count_hold(reading, angle_rad, doubt_rad, self.settings, self.mode is Mode.BALANCING)
         if self.tally.held_since_ticks >= 0 and not was_up:
             self.checks.pole.begin_proof(reading)
@@ -234,9 +233,6 @@ class Controller:
         calm = angle_rad is not None and abs(angle_rad) <= SURE_RAD and self.checks.witness.agrees
         if ending := self.tally.ending(self.settings, self.checks.pole.ticks, calm):
             self._finish(*ending)
-
-    def _noise_rad(self, reading: Reading) -> float:
-        return reading.noise_counts * math.tau / self.rig.encoders.pole_counts_per_rev
 
     def _model(self, reading: Reading) -> Model | None:
         return self.tracker.model if reading.zeroed else None

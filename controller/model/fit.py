@@ -120,6 +120,9 @@ def fit_cart(
         # Where the fit would settle if the pole's share were the same in every row.
         share = smooth[:, 6] @ smooth[:, 5] / (smooth[:, 5] @ smooth[:, 5] + 1e-12)
         used, found = reaction, fit.values[4]
+        # Friction may be greater one way. Where it takes much of the drive, that outweighs any slope.
+        gain, friction = fit.values[1:3]
+        prior[3] = max(prior[3], friction * friction / (abs(gain) + friction + 1e-9))
         reaction = min(found / max(1 + share * (found - used), 0.2), MAX_COUPLING / pole_per_m)
     fit.values[4] = used
     return fit

@@ -10,7 +10,7 @@ from controller.model.brake import weak_brake_m_s2
 from controller.model.change import EXCITATION_TICKS, WINDOW_TICKS, ChangeDetector, Excitation, inspect, refit
 from controller.model.dynamics import Model, State, clip
 from controller.model.fit import Touched, agrees, fit_model
-from controller.model.history import History
+from controller.model.history import BREAK, JOINED, UNSEEN, History
 from controller.model.rows import PoorData, Rows
 from controller.model.work import Job, Work
 from controller.model.zero import fit_zero
@@ -63,17 +63,16 @@ class Tracker(Struct, dict=True):
     def __post_init__(self) -> None:
         self.job = Job()
 
-    def record(self, raw: State, duty: float, free_ticks: int) -> None:
+    def record(self, raw: State, duty: float, free_ticks: int, is_seen: bool = True) -> None:
         """`free_ticks` is the time since the sample before, or 0 if someone may have held the rig."""
         self.since_retake_ticks += 1
-        joined = 0 < free_ticks <= MAX_BRIDGED_TICKS and self.history.count > 0
-        for back in range(
-            free_ticks - 1 if joined else 0, 0, -1
-        ):  # a few missed samples would spoil many rows
+        is_joined = 0 < free_ticks <= MAX_BRIDGED_TICKS and self.history.count > 0
+        link = (JOINED if is_seen else UNSEEN) if is_joined else BREAK
+        for back in range(is_joined * (free_ticks - 1), 0, -1):  # a few missed samples would spoil many rows
             position_m = raw.position_m - back * PERIOD_S * raw.speed_m_s
             angle_rad = raw.angle_rad - back * PERIOD_S * raw.rate_rad_s
-            self.history.add(position_m, angle_rad, float(self.history.latest(1).duty[0]), True)
-        self.history.add(raw.position_m, raw.angle_rad, duty, joined)
+            self.history.add(position_m, angle_rad, float(self.history.latest(1).duty[0]), link)
+        self.history.add(raw.position_m, raw.angle_rad, duty, link)
 
     def fit(self, allowed_error: float) -> Work[bool]:
         """At rest: a model from the whole history. False if it is like the loaded one. Raises PoorData."""

@@ -1,94 +1,119 @@
 """A count that loses part of the travel in one direction, so that each stroke leaves it further out.
 
-A slip may have begun with any of the latest fits, so the evidence is summed from each. A fault needs proof,
-which can take longer than the cart needs to reach a stop. Meanwhile the fence allows for the likely error:
-the drive's model says what that is, until the pole knows better.
+After lively motion, the latest samples are fitted by the drive and by the pole. That takes three ticks,
+since one would be too long.
 """
 
-import numpy as np
+import contextlib
+import math
+
 from msgspec import Struct, field
 
 from controller.codec import Array
 from controller.model.dynamics import Model
 from controller.model.history import History
 from controller.model.rows import PoorData
-from controller.protocol.faults import Fault, FaultCode, fault
+from controller.protocol.faults import Fault
 from controller.protocol.messages import PERIOD_S
-from controller.safety.slip_fit import each_way_m_s2, fit_slip, slip_columns
+from controller.safety.drive_slip_fit import DriveSlipFit, begin_drive_fit
+from controller.safety.slip import UNKNOWN, Slip, Travel, travel_m
+from controller.safety.slip_evidence import SlipEvidence
+from controller.safety.slip_fit import WINDOW_S, each_way_m_s2, fit_slip, slip_columns, window_for
+from controller.sensing.encoders import Reading
 
-EVERY_TICKS, SPAN_TICKS, KEPT_FITS = 25, 150, 24
+EVERY_TICKS, SPAN_TICKS = 25, 150
 LIVELY_M_S, LIVELY_M_S2, EACH_WAY_M_S2 = 0.08, 0.5, 0.1
 """In gentler motion a sticky pivot can feign a slip, and the cart goes little astray. In motion one way, a
-steady push can."""
-MOST_SHARE = 0.4
-"""One span alone, such as the probe's, can mislead by more than its standard error says."""
-LEAST_ERROR, SURE = 0.003, 3.0
-MOST_SLIP = 0.015
-"""The count's error, as a share of the travel both ways. Rough rigs with sound counts show half of it."""
-DRIVES_ERROR = 0.06
-"""Of the slip that the drive's model shows. A motor may be stronger one way."""
+steady push can. The second is for the usual window, and a longer one smooths it away in proportion."""
+GENTLE_ERROR = 0.1
+"""The most that they feign. So the pole is asked about such motion only if the drive shows twice as much."""
+STANDING_RAD = math.radians(15)
 MARGIN = 1.4
 """The likely error falls short of a true one, since the first fits of a slip are partly of sound motion."""
 
 
-class OneWaySlip(Struct):
-    ticks: int = SPAN_TICKS
-    was_lively: bool = True
-    missing_m: float = 0.0
-    """By the drive's model. All three are since the last fit. The first fit is of the probe."""
+class Span(Struct):
+    """The fits in hand."""
+
+    travel_m: Travel
+    drive_fit: DriveSlipFit | None = None
+    by_drive: Slip | None = None
+    """From the second tick."""
     columns: Array | None = None
-    """Those of the fit that is due in the next tick. To do both in one would make it too long."""
-    span_m: float = 0.0
-    """The travel that they cover."""
-    sums: Array = field(default_factory=lambda: np.zeros((0, 4)))
-    """Since each fit began: the weight, the weighted slip, the missing travel and the lively travel."""
-    likely_m: float = 0.0
-    """How far the cart has gone beyond its count."""
+    window_s: float = WINDOW_S
+    """These two are the pole's."""
+
+    def by_pole(self, by_drive: Slip) -> Slip:
+        if (columns := self.columns) is None:
+            return UNKNOWN
+        is_lively = columns[:, 0].std() * self.window_s > LIVELY_M_S2 * WINDOW_S
+        if is_lively and each_way_m_s2(columns) > EACH_WAY_M_S2:
+            return fit_slip(columns, self.window_s)
+        if abs(by_drive.size) - by_drive.error / 2 < 2 * GENTLE_ERROR:
+            return UNKNOWN
+        slip, error = fit_slip(columns, self.window_s)
+        return Slip(slip, math.hypot(error, GENTLE_ERROR))
+
+
+class OneWaySlip(Struct):
+    ticks: int = 1
+    was_lively: bool = False
+    forth_m: float = 0.0
+    back_m: float = 0.0
+    """These four are since the last fit."""
+    had_model: bool = False
+    span: Span | None = None
+    evidence: SlipEvidence = field(default_factory=SlipEvidence)
+    faster_m_s: float = 0.0
+    """Than its count, the cart may be going."""
+    stands: bool = False
+
+    @property
+    def is_calm(self) -> bool:
+        return self.stands and self.ticks > SPAN_TICKS and not self.was_lively
+
+    @property
+    def unseen(self) -> tuple[float, float]:
+        """How much further and faster than its count the cart may be going."""
+        share = self.evidence.lost_share
+        astray_m = self.evidence.likely_m + share * (self.forth_m if share > 0 else self.back_m)
+        return MARGIN * astray_m, self.faster_m_s
 
     @property
     def has_worked(self) -> bool:
         """In the latest tick."""
-        return self.columns is not None or not self.ticks
-
-    @property
-    def astray_m(self) -> float:
-        """For the fence. A calm cart has the whole track, since it could only creep into a stop."""
-        return MARGIN * self.likely_m if self.was_lively or self.ticks <= SPAN_TICKS else 0.0
+        return self.span is not None or not self.ticks
 
     def check(
-        self, speed_m_s: float, history: History, model: Model, zero_rad: float, missing_m_s: float = 0.0
+        self, reading: Reading, history: History, model: Model | None, zero_rad: float, noise_rad: float
     ) -> Fault | None:
-        self.ticks, self.was_lively = self.ticks + 1, self.was_lively or abs(speed_m_s) > LIVELY_M_S
-        self.missing_m += missing_m_s * PERIOD_S * self.was_lively
-        if (columns := self.columns) is not None:
-            is_lively = columns[:, 0].std() > LIVELY_M_S2 and each_way_m_s2(columns) > EACH_WAY_M_S2
-            cause = self.weigh(*fit_slip(columns), min(self.ticks / SPAN_TICKS, 1.0)) if is_lively else None
-            self.ticks, self.was_lively, self.missing_m, self.columns = 0, False, 0.0, None
-            return cause
-        if self.was_lively and self.ticks >= EVERY_TICKS - 1:
-            motion = history.latest(SPAN_TICKS)
-            self.span_m = float(np.abs(np.diff(motion.position_m)) @ motion.joined[1:])
-            try:
-                self.columns = slip_columns(motion, model.pole_per_m, zero_rad)
-            except PoorData:
-                self.was_lively = False
-        return None
-
-    def weigh(self, slip: float, error: float, new_share: float) -> Fault | None:
-        """Add a fit, of whose samples `new_share` were in no earlier one."""
-        weight = min(new_share, MOST_SHARE) / (error**2 + LEAST_ERROR**2)
-        added = np.array([weight, weight * slip, self.missing_m, new_share * self.span_m])
-        self.sums = np.vstack([self.sums[1 - KEPT_FITS :] + added, [*added[:3], self.span_m]])
-        weights, weighted, missing_m, travel_m = self.sums.T
-        likely_m = (weighted * travel_m + missing_m / DRIVES_ERROR**2) / (weights + DRIVES_ERROR**-2)
-        self.likely_m = max(likely_m.tolist(), key=abs)
-        sureness = (np.abs(weighted) - MOST_SLIP * weights) / np.sqrt(weights + 1e-9)
-        if sureness[onset := sureness.argmax()] <= SURE:
+        """The first model gives the pole its say on the probe."""
+        (_, speed_m_s, angle_rad, _), share = reading.raw, self.evidence.lost_share
+        self.faster_m_s = abs(share) * speed_m_s * (share * speed_m_s > 0)
+        self.stands = abs(math.remainder(angle_rad - zero_rad, math.tau)) < STANDING_RAD
+        self.was_lively |= abs(speed_m_s + self.faster_m_s) > LIVELY_M_S or bool(model and not self.had_model)
+        self.ticks, self.had_model = self.ticks + 1, bool(model)
+        if not self.was_lively:
             return None
-        slip = weighted[onset] / weights[onset]
-        return fault(
-            FaultCode.COUNT_JUMP,
-            f"For each metre counted, the cart went {abs(slip) * 1e3:.0f} mm further to the "
-            f"{'positive' if slip > 0 else 'negative'} side than its count, as the pole felt it; the limit "
-            f"is {MOST_SLIP * 1e3:.0f}: the belt or the encoder's coupler slips",
-        )
+        step_m = speed_m_s * reading.moved_ticks * PERIOD_S
+        self.forth_m, self.back_m = self.forth_m + max(step_m, 0.0), self.back_m - min(step_m, 0.0)
+        return self._fit(history, model, zero_rad, noise_rad) if self.ticks >= EVERY_TICKS - 2 else None
+
+    def _fit(self, history: History, model: Model | None, zero_rad: float, noise_rad: float) -> Fault | None:
+        if (span := self.span) and (by_drive := span.by_drive):
+            new_share, new_m = min(self.ticks / SPAN_TICKS, 1.0), (self.forth_m, self.back_m)
+            self.ticks, self.was_lively, self.forth_m, self.back_m, self.span = 0, False, 0.0, 0.0, None
+            return self.evidence.weigh(span.by_pole(by_drive), by_drive, new_share, span.travel_m, new_m)
+        motion = history.bridged(SPAN_TICKS)
+        with contextlib.suppress(PoorData):
+            if span is None:
+                self.span = span = Span(travel_m(motion))
+                if fit := begin_drive_fit(motion, model, zero_rad):
+                    span.drive_fit = fit
+                    fit.refine()
+            else:
+                span.by_drive = span.drive_fit.refine() if span.drive_fit else UNKNOWN
+                if model:
+                    span.window_s = window_for(noise_rad / model.pole_per_m)
+                    span.columns = slip_columns(motion, model.pole_per_m, zero_rad, span.window_s)
+        return None

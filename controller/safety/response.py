@@ -16,9 +16,9 @@ from controller.safety.lost_counts import LostCounts
 from controller.safety.lost_steps import LostSteps
 from controller.safety.one_way_slip import OneWaySlip
 from controller.safety.stall import Stall
-from controller.safety.still_cart import StillCart
+from controller.safety.still_cart import StillCart, moved_unseen
 from controller.safety.still_pole import DOUBT_TICKS, StillPole
-from controller.safety.witness import Witness
+from controller.safety.witness import WINDOW_TICKS, Witness
 from controller.sensing.encoders import Reading
 
 LEAST_JUMP_M, LEAST_JUMP_RAD, LEAST_JUMP_COUNTS = 0.0015, math.radians(3), 4
@@ -54,7 +54,7 @@ class Jumps(Struct):
 
 
 class ResponseChecks(Struct):
-    """Call `check` with every reading, and make a new one after a fault."""
+    """Call `check` with every reading, and take `rearmed` after a stop or a fault."""
 
     rig: Rig
     cart: StillCart
@@ -78,6 +78,14 @@ class ResponseChecks(Struct):
     def of(cls, rig: Rig) -> Self:
         return cls(rig, StillCart(rig), StillPole(rig))
 
+    def rearmed(self, is_zeroed: bool) -> Self:
+        """New checks. What is known against the count holds until the cart is homed again."""
+        new = self.of(self.rig)
+        if is_zeroed:
+            new.slip.evidence, new.lost_steps.settled_m = self.slip.evidence, self.lost_steps.settled_m
+            new.lost_steps.astray_m = self.lost_steps.settled_m
+        return new
+
     @property
     def has_worked(self) -> bool:
         """Whether the latest tick had a fit, and so has no time for other long work."""
@@ -85,8 +93,12 @@ class ResponseChecks(Struct):
 
     @property
     def unseen(self) -> list[tuple[float, float]]:
-        """How much further and faster than its count the cart may be going, by each check that doubts it."""
-        return [self.cart.unseen, *self.lost_counts.unseen, (self.slip.astray_m, 0.0)]
+        """How much further and faster than its count the cart may be going, by each check that doubts it.
+
+        Under a pole that stands calmly old doubts are set aside, since the cart could only creep into a stop.
+        """
+        lasting = [self.slip.unseen, *((astray_m, 0.0) for astray_m in self.lost_steps.astray_m)]
+        return [self.cart.unseen, *self.lost_counts.unseen, *([] if self.slip.is_calm else lasting)]
 
     def note_coast(self, coast_s: float) -> None:
         self.cart.coast_s = coast_s
@@ -111,21 +123,24 @@ class ResponseChecks(Struct):
             or (self._collision(reading, model) if model else None)
             or self.pole.check(reading, model, self.witness.leans)
             or (self._lost_counts(last, reading, model, zero_rad) if model else None)
-            or (self._slip(reading, history, model, zero_rad) if model and history else None)
+            or (self._slip(reading, history, model, zero_rad) if history and reading.zeroed else None)
             or (self.drift.check(last, reading, model, self.rig) if model else None)
             or self._contrary(last, reading, model)
             or self._encoder_errors(last, reading)
         )
 
     def _lost_counts(self, last: Reading, reading: Reading, model: Model, zero_rad: float) -> Fault | None:
+        """A pole whose count has stopped is no witness. A cart's count that has is dead, and not slipping."""
         duty = self.cart.duties[round(model.delay_ticks)]
-        return self.lost_counts.check(last, reading, duty, model, zero_rad, self.witness)
+        cause = self.lost_counts.check(last, reading, duty, model, zero_rad, self.witness)
+        if cause is None or self.pole.ticks > DOUBT_TICKS:
+            return None
+        return moved_unseen() if self.cart.still.ticks >= WINDOW_TICKS else cause
 
-    def _slip(self, reading: Reading, history: History, model: Model, zero_rad: float) -> Fault | None:
-        """A pole whose count has stopped is no witness. A tick has time for one of the two fits."""
-        missing_m_s = self.lost_counts.missing_m_s * reading.driven
-        cause = self.slip.check(reading.raw.speed_m_s, history, model, zero_rad, missing_m_s)
-        if self.lost_steps.is_due(model) and not self.slip.has_worked:
+    def _slip(self, reading: Reading, history: History, model: Model | None, zero_rad: float) -> Fault | None:
+        """A tick has time for one of the two fits."""
+        cause = self.slip.check(reading, history, model, zero_rad, reading.noise_rad(self.rig))
+        if model and self.lost_steps.is_due(model) and not self.slip.has_worked:
             return self.lost_steps.check(reading, history, model, zero_rad, self.rig)
         return None if self.pole.ticks > DOUBT_TICKS else cause
 

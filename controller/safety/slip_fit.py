@@ -1,7 +1,7 @@
-"""Fitting the share of the travel that a count loses in one direction.
+"""Fitting a one-way slip to the pole, which feels the true motion.
 
-The pole feels the true motion. Its equation is fitted with a term for the size of the counted speed, which
-a sound count leaves at zero: play, stretch and a wrong scale are the same both ways.
+Its equation is fitted with a term for the size of the counted speed, which a sound count leaves at zero:
+play, stretch and a wrong scale are the same both ways.
 """
 
 import math
@@ -9,12 +9,14 @@ import math
 import numpy as np
 
 from controller.codec import Array
+from controller.model.fit import NOISY_WINDOW_S
 from controller.model.history import Motion
 from controller.model.regression import hann, regress
 from controller.model.rows import Rows
 from controller.protocol.messages import PERIOD_S
+from controller.safety.slip import Slip
 
-WINDOW_S = 0.21
+WINDOW_S, NOISY_M = 0.21, 0.001
 PRIOR = [1.0, 0.3, 1.0, 0.3, 0.03, 1.0, 2e-4, 1e-5, 0.01, 0.015, 0.015]
 """Of the slip; and of errors in the pole's constant, by gravity and by the cart, its damping and its zero.
 The rest would pass for a slip within one swing: gravity's lag in ticks, the belt's stretch by the cart and by
@@ -26,20 +28,18 @@ PUSH_ERROR = 1.2
 answers a push, and the fits that see one push must not add up to a proof."""
 
 
-def fit_slip(columns: Array) -> tuple[float, float]:
-    """The share s in `true speed = counted speed + s |counted speed|`, and its standard error.
-
-    A slip explains every row, and a push does not. So the rows that the robust fit drops count in the error.
-    """
+def fit_slip(columns: Array, window_s: float = WINDOW_S) -> Slip:
+    """A slip explains every row, and a push does not. So the rows that the fit drops count in the error."""
     terms, target = columns[:, :-1], columns[:, -1]
-    fit = regress(terms, target, PRIOR, [], hann(WINDOW_S, PERIOD_S))
+    fit = regress(terms, target, PRIOR, [], hann(window_s, PERIOD_S))
     slip, gravity, cart = fit.values[:3].tolist()
     right, slower, faster = 1 + gravity, 1 + cart - abs(slip), 1 + cart + abs(slip)
     if slower < 0 or min(abs(slower - right), abs(faster - right)) > MOST_SCALE_ERROR * right:
-        return slip, math.inf
+        return Slip(slip, math.inf)
     left = target - terms @ fit.values
     error = fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
-    return slip, max(error, PUSH_ERROR * slip**2 * (cart < gravity))
+    scale = max(1 + cart - gravity, 1.0)
+    return Slip(slip / scale, max(error, PUSH_ERROR * slip**2 * (cart < gravity)) / scale)
 
 
 def each_way_m_s2(columns: Array) -> float:
@@ -48,9 +48,9 @@ def each_way_m_s2(columns: Array) -> float:
     return float(min((by_cart + by_slip).std(), (by_cart - by_slip).std())) / 2
 
 
-def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
+def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float, window_s: float = WINDOW_S) -> Array:
     """One for each of PRIOR, and last what the model leaves unexplained."""
-    rows = Rows(motion, WINDOW_S)
+    rows = Rows(motion, window_s)
     _, sin, cos = terms = rows.terms(zero_rad)
     by_gravity, by_cart, by_angle = terms.by_gravity, terms.by_cart, terms.by_angle
     # The second derivatives of sin and cos are the model's. The measured ones would share the target's noise,
@@ -71,6 +71,11 @@ def slip_columns(motion: Motion, pole_per_m: float, zero_rad: float) -> Array:
         -along * sin - (inward + by_angle) * cos,
         rows.angular_acceleration / pole_per_m - along,
     )
+
+
+def window_for(noise_m: float) -> float:
+    """`noise_m` is the angle's, as a distance at the pole's centre of swing."""
+    return NOISY_WINDOW_S if noise_m > NOISY_M else WINDOW_S
 
 
 def _twice_differenced(values: Array) -> Array:

@@ -220,11 +220,7 @@ class StillCart(Struct):
         still.earlier_m_s += gained_m_s / WINDOW_TICKS
         if felt_m_s and abs(still.unseen_m_s) > UNSEEN_M_S:
             still.witness_ticks += AGREEING_WEIGHT if gained_m_s / felt_m_s > 0.2 else 1
-        if self.still.witness_ticks < WITNESS_TICKS:
-            return None
-        return _no_motion(
-            "The pole felt the cart move under its drive, but the cart's encoder counted nothing"
-        )
+        return None if still.witness_ticks < WITNESS_TICKS else moved_unseen()
 
     def _lost(self, ticks: int) -> Fault | None:
         limit_m = LOST_SHARE * self.rig.track.half_length_m
@@ -289,6 +285,10 @@ class StillCart(Struct):
         return _no_motion(
             f"The pole swung {math.degrees(swing_rad):.1f}°, but the cart's encoder counted nothing"
         )
+
+
+def moved_unseen() -> Fault:
+    return _no_motion("The pole felt the cart move under its drive, but the cart's encoder counted nothing")
 
 
 def _no_motion(measured: str) -> Fault:

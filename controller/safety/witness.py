@@ -1,10 +1,11 @@
 """The pole as a witness: it feels each change of the cart's speed, whether or not the count shows it."""
 
+import itertools
 import math
 
 from msgspec import Struct, field
 
-from controller.model.dynamics import Model, clip
+from controller.model.dynamics import Model, State, clip
 from controller.protocol.messages import PERIOD_S
 from controller.rig import GRAVITY_M_S2, Rig
 from controller.sensing.encoders import Reading
@@ -18,6 +19,8 @@ QUIET_M, MOST_SMOOTHING_TICKS = 0.0003, 10
 NOISES = 4.0
 WARY_TICKS = 30
 """A sensor that has died and become noisy agrees with the cart now and then, but not for this long."""
+LONGEST_GAP_TICKS = 6
+"""After a longer one it starts again, and is blind until its windows are full."""
 LEAN_TICKS, MOST_LEAN_RAD = 20, math.radians(5)
 
 
@@ -39,6 +42,8 @@ class Change(Struct):
 class Witness(Struct):
     ticks: int = 0
     """Since the last break in the readings."""
+    gap: list[State] = []
+    """While the angle is unseen: the last sample that had one, and those since."""
     unexplained: Change = field(default_factory=Change)
     """In the pivot's speed, as it was felt and not counted."""
     share: float = 1.0
@@ -63,29 +68,57 @@ class Witness(Struct):
 
     def observe(self, last: Reading, reading: Reading, model: Model, zero_rad: float, rig: Rig) -> None:
         was, now, self.felt_m_s, self.limit_m_s = last.raw, reading.raw, 0.0, 0.0
-        if reading.moved_ticks != 1 or last.moved_ticks != 1 or reading.blind_ticks or last.blind_ticks:
-            self.ticks, self.unexplained = 0, Change()
+        is_joined = reading.moved_ticks == last.moved_ticks == 1 and last.blind_ticks == len(self.gap)
+        if not is_joined or reading.blind_ticks > LONGEST_GAP_TICKS:
+            self.ticks, self.unexplained, self.gap = 0, Change(), []
             return
-        angle_rad = was.angle_rad - zero_rad
-        spun_rad_s = now.rate_rad_s - was.rate_rad_s + model.damping_per_s * was.rate_rad_s * PERIOD_S
-        felt_m_s = GRAVITY_M_S2 * math.sin(angle_rad) * PERIOD_S - spun_rad_s / model.pole_per_m
-        counted_m_s = (now.speed_m_s - was.speed_m_s) * math.cos(angle_rad)
+        if reading.blind_ticks:
+            self.gap.append(was)
+            return
+        if self.gap:
+            was = self._bridge(was, now, model, zero_rad)
         self.ticks += 1
         count_m = math.tau / rig.encoders.pole_counts_per_rev / model.pole_per_m
         smoothing_ticks = clip(reading.noise_counts * count_m / QUIET_M, 1, MOST_SMOOTHING_TICKS)
         self.share = share = 1 / min(smoothing_ticks, self.ticks)
-        self.change_m_s = change_m_s = self.unexplained.add(felt_m_s - counted_m_s, share)
+        self.change_m_s = change_m_s = self.unexplained.add(
+            _unexplained_m_s(was, now, model, zero_rad), share
+        )
         if self.ticks < 2 * WINDOW_TICKS + smoothing_ticks - 1:
             return
         count_m_s = count_m * _passed(share) / (WINDOW_TICKS * PERIOD_S)
         noise_m_s = math.sqrt(6) * reading.noise_counts * count_m_s
         self.limit_m_s = LEAST_M_S + 2 * count_m_s + max(USUAL_FACTOR * self.usual_m_s, NOISES * noise_m_s)
         if abs(change_m_s) > self.limit_m_s:
-            self.felt_m_s = change_m_s * math.copysign(1, math.cos(angle_rad))
+            self.felt_m_s = change_m_s * math.copysign(1, math.cos(was.angle_rad - zero_rad))
         self.wary_ticks = WARY_TICKS if self.felt_m_s else max(self.wary_ticks - 1, 0)
         self.lean_rad += (change_m_s / (GRAVITY_M_S2 * WINDOW_TICKS * PERIOD_S) - self.lean_rad) / LEAN_TICKS
         if abs(now.speed_m_s) * PERIOD_S * rig.encoders.cart_counts_per_m > 1.5:
             self.usual_m_s += (min(abs(change_m_s), self.limit_m_s) - self.usual_m_s) / MEMORY_TICKS
+
+    def _bridge(self, was: State, now: State, model: Model, zero_rad: float) -> State:
+        """Catch up to `was`, and give it its angle. The ends of a gap show only the mean speed within it."""
+        (first, *unseen), self.gap = (*self.gap, was), []
+        turn_rad = (now.angle_rad - now.rate_rad_s * PERIOD_S - first.angle_rad) / len(unseen)
+        states = [first] + [
+            State(position_m, speed_m_s, first.angle_rad + ticks * turn_rad, turn_rad / PERIOD_S)
+            for ticks, (position_m, speed_m_s, *_) in enumerate(unseen, 1)
+        ]
+        steps_m_s = (_unexplained_m_s(*pair, model, zero_rad) for pair in itertools.pairwise(states))
+        speeds_m_s = [self.unexplained.speed_m_s + each for each in itertools.accumulate(steps_m_s)]
+        self.unexplained.speed_m_s = sum(speeds_m_s) / len(unseen)
+        for _ in unseen:
+            self.unexplained.add(0.0, self.share)
+        self.unexplained.speed_m_s = speeds_m_s[-1]
+        return states[-1]
+
+
+def _unexplained_m_s(was: State, now: State, model: Model, zero_rad: float) -> float:
+    """The change in the pivot's speed that the pole has felt within a tick, less the counted one."""
+    angle_rad = was.angle_rad - zero_rad
+    spun_rad_s = now.rate_rad_s - was.rate_rad_s + model.damping_per_s * was.rate_rad_s * PERIOD_S
+    felt_m_s = GRAVITY_M_S2 * math.sin(angle_rad) * PERIOD_S - spun_rad_s / model.pole_per_m
+    return felt_m_s - (now.speed_m_s - was.speed_m_s) * math.cos(angle_rad)
 
 
 def _passed(share: float) -> float:

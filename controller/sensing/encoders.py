@@ -38,6 +38,9 @@ class Reading(Struct, frozen=True):
     smooth_counts: float = 0.0
     meter: NoiseMeter = NoiseMeter()
 
+    def noise_rad(self, rig: Rig) -> float:
+        return self.noise_counts * math.tau / rig.encoders.pole_counts_per_rev
+
     @property
     def band_counts(self) -> float:
         """How far noise alone may move `smooth_counts`."""

@@ -19,7 +19,7 @@ from tests.board.wire import require_emulator
 from tests.disturbances import pushes, whirling_agent
 from tests.harness import LocalPlant, simulate, vary
 from tests.learned import Scripted, at_tick, learned_policy
-from tests.random_rigs import awkward_rig, imperfect_rig, parts_rig
+from tests.random_rigs import awkward_rig, imperfect_rig, parts_rig, with_sensor
 
 FOLDER = Path(__file__).parent / "rigs"
 STICKY = {"breakaway_ratio": 1.8, "pivot_friction_n_m": 0.002}
@@ -478,3 +478,34 @@ def test_a_brakeless_cart_whose_pole_showed_no_pull_and_then_dies_stays_off_the_
     model = run.controller.tracker.model
     assert model.reaction_m * model.pole_per_m == pytest.approx(0.15)
     assert run.summary["fault"] and not touches_an_end_stop(run)
+
+
+@pytest.mark.parametrize(
+    ("seed", "when", "share"), [(2308, 74, 0.24), (2315, 109, 0.72), (2331, 2, 0.39), (2379, 383, -0.49)]
+)
+def test_a_slip_from_the_probe_on_or_under_a_wild_read_keeps_a_potentiometer_off_the_stops(seed, when, share):
+    rig, observers = parts_rig(seed, "brushed", "analog"), spoiling(when, "cart", "slips", share)
+    assert not touches_an_end_stop(simulate(rig, observers=observers, seed=seed, max_ticks=700))
+
+
+def lopsided(seed, sensor, **physics):
+    rig = with_sensor(awkward_rig(seed), sensor, random.Random(seed))
+    return replace(rig, physics=replace(rig.physics, **physics))
+
+
+@pytest.mark.parametrize("sensor", ["quadrature", "analog"])
+def test_a_motor_that_is_weaker_one_way_is_no_slip(sensor):
+    def weaken(run):
+        advance = run.plant.world.advance
+        run.plant.world.advance = lambda duty: advance(duty and min(duty, 0) * 0.8 + max(duty, 0))
+        return []
+
+    assert simulate(lopsided(76006, sensor), observers=weaken, hold_ticks=100, max_ticks=2500).held
+
+
+def test_a_large_dead_band_that_is_larger_one_way_is_fitted_and_is_no_fault():
+    rig = lopsided(76011, "analog", friction_asymmetry=0.52, track_tilt_deg=-2.1)
+    run, p = simulate(rig, seed=76011, max_ticks=700), rig.physics
+    gain_m_s2 = p.max_force_n / (p.cart_mass_kg + p.pole_mass_kg)
+    assert run.controller.tracker.model.gain_m_s2 == pytest.approx(gain_m_s2, rel=0.3)
+    assert run.summary["fault"] is None

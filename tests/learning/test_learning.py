@@ -192,7 +192,7 @@ def test_it_follows_a_fading_motor_where_a_frozen_policy_falls():
 @pytest.mark.parametrize("seed", [104, 909, 920])
 def test_it_follows_a_fading_motor_on_a_sticky_rig_too(seed):
     """The last two carts stay stuck unless the excitation gets past their dead band."""
-    rig, options = imperfect_rig(seed), {"seed": seed, "start": "upright"}
+    rig, options = imperfect_rig(seed), {"seed": 1000 + seed, "start": "upright"}
     policy = simulate(rig, hold_ticks=1500, max_trials=5, **options).controller.proven_policy()
     fading = vary(rig, [{"at_s": 10, "over_s": 60, "scale": {"max_force_n": 0.5}}])
     run = simulate(fading, policy=policy, hold_ticks=10_500, max_trials=1, **options)

@@ -1,6 +1,5 @@
-"""A pole of 0.25 m swings from a cart that follows its steps, unless it stalls."""
+"""What follows from the fits of a stall: a fault, or less room. test_stall_fit.py has the rig."""
 
-import itertools
 import math
 
 import numpy as np
@@ -10,99 +9,85 @@ from pytest import approx
 
 from controller import codec
 from controller.model.history import History
-from controller.safety.lost_steps import Evidence, LostSteps, shapes, span_of, weigh
-from tests.safety.scripts import Step, both_ways, make_model, make_rig, readings
+from controller.safety.lost_steps import Evidence, LostSteps, weigh
+from controller.safety.stall_fit import Fits, Span, fit_stalls, span_of
+from tests.safety.scripts import Step, both_ways, make_rig, readings
+from tests.safety.test_stall_fit import MODEL, stepped
 
-MODEL, RIG = make_model(friction=0.0, damping=0.2), make_rig()
-
-
-def stepped(stall=(), push=(), way=1, ticks=60, pivot_rad=0.0, unseen=()):
-    """The history. `stall` has the ticks in which the motor stalls, and `push` those pushed by 0.01 m/s."""
-    history, counted_m, angle, rate, speed = History(), 0.1, 2.5, -3.0, way * 0.2
-    for tick in range(ticks):
-        history.add(counted_m, angle * (tick not in unseen), 0.0, tick not in unseen)
-        steps_m_s = way * (0.2 + 0.5 * math.sin(tick / 12))
-        last, speed = speed, steps_m_s
-        if tick in stall:
-            speed = way * (0.2 + 0.5 * math.sin((stall[0] - 1) / 12)) * 0.7 ** (tick - stall[0] + 1)
-        pull = 0.098 * (math.sin(angle) - pivot_rad * math.copysign(1, rate)) - 0.01 * (tick in push)
-        rate += 4 * (pull - (speed - last) * math.cos(angle)) - 0.2 * rate * 0.01
-        angle, counted_m = angle + rate * 0.01, counted_m + steps_m_s * 0.01
-    return history
+RIG = make_rig()
+SPAN = Span(None, None, np.arange(90.0) ** 2, 2.0)
 
 
-def unexplained(history, model=MODEL, zero_rad=0.0):
-    return shapes(history.latest(), model, zero_rad, 0.0)[3]
+def fitted(*stalls, by_push=0.0, by_two_pushes=0.0):
+    """Each stall is its end, in strides, what it explains and what it has lost. It begins at the fourth."""
+
+    class Scripted(Fits):
+        def by_push(self):
+            return by_push
+
+        def by_two_pushes(self):
+            return by_two_pushes
+
+    by_stalls, lost_m = np.zeros((2, 45, 45))
+    for end, explained, loss_m in stalls:
+        by_stalls[3, end], lost_m[3, end] = explained, loss_m
+    return Scripted(by_stalls, lost_m, None, 7.0)
 
 
-def test_a_sound_count_leaves_nothing_unexplained_even_across_a_gap_in_the_angle():
-    assert unexplained(stepped()) == approx(np.zeros(58), abs=1e-12)
-    assert unexplained(stepped(unseen=(20, 21))) == approx(np.zeros(56), abs=2e-4)
-
-
-@both_ways
-def test_a_stall_and_a_push_leave_their_shapes(way):
-    _, stalls, _, left = shapes(stepped(stall=range(21, 60), way=way).latest(), MODEL, 0.0, 0.0)
-    assert left == approx(stalls[10], abs=1e-12) and abs(left).max() > 0.01
-    _, _, pushes, left = shapes(stepped(push=range(21, 29), way=way).latest(), MODEL, 0.0, 0.0)
-    assert left == approx(0.01 * (pushes[10] - pushes[14]), abs=1e-12)
-
-
-def test_each_doubt_is_what_that_error_of_the_model_would_leave():
-    history, ticks = stepped(), np.arange(2, 60)
-    zero, gravity, cart, both, damping, sticking, lag, *others = shapes(history.latest(), MODEL, 0.0, 0.01)[0]
-    assert unexplained(history, zero_rad=-1e-6) * 0.012e6 == approx(zero, rel=1e-4)
-    assert -unexplained(history, replace(MODEL, damping_per_s=0.3)) == approx(damping)
-    wrong = unexplained(history, replace(MODEL, pole_per_m=8.0))
-    assert 2 * wrong == approx(gravity / 0.01 - cart / 0.015) == both / 0.04
-    sticky = shapes(stepped(pivot_rad=0.003).latest(), MODEL, 0.0, 0.0)
-    assert sticky[3] == approx(sticky[0][5]) and sticking.any()
-    shifted = np.gradient(cart / 0.015)
-    assert np.diff(lag / 0.3, 2)[2:-2] == approx(np.diff(shifted, 2)[2:-2])
-    angle = history.latest().angle_rad[2:]
-    assert np.array(others) == approx(
-        np.array([ticks**0, ticks, 0.0075 * np.sin(angle), 0.0075 * np.cos(angle)])
-    )
-
-
-@pytest.mark.parametrize("harm", [{"stall": range(21, 41)}, {"push": range(11, 40)}])
-def test_the_evidence_is_that_of_trying_each_start_and_end_in_turn(harm):
-    motion, noise_m = stepped(**harm).latest(), 0.002
-    doubts, stalls, pushes, left = shapes(motion, MODEL, 0.01, noise_m)
-    precision = np.linalg.inv(noise_m**2 * np.eye(len(left)) + doubts.T @ doubts)
-
-    def size(row):
-        return row @ precision @ row
-
-    pairs = list(itertools.combinations(range(30), 2))
-    by_stall, start, end = max((size(left) - size(left - stalls[a] + stalls[b]), a, b) for a, b in pairs)
-    brief = [pushes[a] - pushes[b] for a, b in pairs if b - a <= 8]
-    by_push = max((push @ precision @ left) ** 2 / size(push) for push in brief)
-    lost_m = abs(motion.position_m[1 + 2 * end] - motion.position_m[1 + 2 * start])
-    swing = motion.angle_rad[1 + start + end :].std() * 0.25 / noise_m
-    expected = lost_m, swing, by_stall, by_push, size(left) - 58
-    assert weigh(span_of(motion, MODEL, 0.01, noise_m)) == approx(expected, rel=1e-3)
+def test_the_evidence_is_that_of_the_stall_that_fits_best():
+    evidence = weigh(SPAN, fitted((10, 50.0, 0.1), (20, 60.0, -0.2), by_push=40.0))
+    assert evidence == approx((0.2, SPAN.swing_m[24:].std() / 2, 60.0, 40.0, 7.0))
 
 
 def test_a_stall_must_have_lost_15_mm_under_a_live_sensor_and_fit_clearly_better_than_a_push():
     clear = Evidence(lost_m=0.0151, swing=2.01, by_stall=100.0, by_push=87.9, beyond_noise=0.0)
-    assert clear.fault().code == "STEPS_LOST" and "for 0.015 m; the limit is 0.015" in clear.fault().message
+    assert clear.is_clear()
     for change in {"lost_m": 0.0149}, {"swing": 1.99}, {"by_push": 88.1}, {"beyond_noise": 102.1}:
-        assert clear._replace(**change).fault() is None
-    assert clear._replace(by_push=37.9, beyond_noise=112.0).fault()
-    assert clear._replace(by_push=38.1, beyond_noise=112.0).fault() is None
-
-
-def test_a_stall_of_over_5_cm_need_only_fit_a_little_better_than_a_push():
-    far = Evidence(lost_m=0.0501, swing=9.0, by_stall=30.1, by_push=22.0, beyond_noise=0.0)
-    assert far.fault()
-    for change in {"lost_m": 0.0499}, {"by_push": 22.2}, {"by_stall": 29.9, "by_push": 21.0}:
-        assert far._replace(**change).fault() is None
+        assert not clear._replace(**change).is_clear()
+    assert clear._replace(by_push=37.9, beyond_noise=112.0).is_clear()
+    assert not clear._replace(by_push=38.1, beyond_noise=112.0).is_clear()
 
 
 def test_no_stall_is_one_unless_it_explains_more_than_chance_would():
-    assert Evidence(0.02, 9.0, 30.1, 0.0, 0.0).fault()
-    assert Evidence(0.02, 9.0, 29.9, 0.0, 0.0).fault() is None
+    assert Evidence(0.02, 9.0, 30.1, 0.0, 0.0).is_clear()
+    assert not Evidence(0.02, 9.0, 29.9, 0.0, 0.0).is_clear()
+
+
+@pytest.mark.parametrize(
+    ("lost_m", "by_two_pushes", "is_fault"), [(0.069, 102.9, True), (0.069, 103.1, False), (0.071, 900, True)]
+)
+def test_a_short_stall_is_no_fault_if_two_pushes_fit_better(lost_m, by_two_pushes, is_fault):
+    check = LostSteps()
+    cause = check.judge(SPAN, fitted((9, 100.0, -lost_m), by_two_pushes=by_two_pushes))
+    assert bool(cause) == is_fault and check.astray_m == (-lost_m, 0)
+    assert not cause or f"for {lost_m:.3f} m; the limit is 0.015" in cause.message
+
+
+def test_the_fence_allows_for_each_stall_that_fits_about_as_well_as_anything():
+    def astray_m(*stalls, **others):
+        check = LostSteps()
+        assert check.judge(SPAN, fitted(*stalls, **others)) is None
+        return check.astray_m
+
+    assert astray_m((9, 11.1, 0.05), (10, 10.9, 0.1), (11, 11.1, -0.02)) == (-0.02, 0.05)
+    assert astray_m((9, 25.0, 0.01), (10, 20.1, 0.05), (11, 19.9, 0.1)) == (0, 0.05)
+    assert astray_m((10, 95.1, -0.05), (11, 94.9, -0.1), by_push=100.0) == (-0.05, 0)
+
+
+@both_ways
+@pytest.mark.parametrize(("end", "lasts"), [(32, True), (33, False)])
+def test_a_stall_that_ended_240_ms_ago_is_allowed_for_from_then_on(way, end, lasts):
+    check = LostSteps()
+    check.judge(SPAN, fitted((end, 20.0, way * 0.05)))
+    assert sum(check.astray_m) == way * 0.05
+    check.judge(SPAN, fitted())
+    assert sum(check.astray_m) == way * 0.05 * lasts
+
+
+def test_a_count_that_stands_leaves_only_the_lasting_allowance():
+    check = LostSteps(settled_m=(-0.01, 0.02), astray_m=(-0.1, 0.2))
+    check.check(next(readings([Step()]))[1], History(), MODEL, 0.0, RIG)
+    assert check.astray_m == (-0.01, 0.02)
 
 
 def first_fault(history, script=None, model=MODEL, rig=RIG, modelled_from=0):
@@ -171,7 +156,7 @@ def test_it_says_in_which_ticks_it_has_weighed():
 def test_a_span_in_hand_survives_a_snapshot():
     check = LostSteps(span=span_of(stepped(stall=range(21, 41)).latest(), MODEL, 0.0, 0.001))
     restored = codec.decode(codec.encode(check), LostSteps)
-    assert weigh(restored.span) == approx(weigh(check.span))
+    assert fit_stalls(restored.span).by_stalls == approx(fit_stalls(check.span).by_stalls)
 
 
 def test_the_noise_is_the_sensors_and_its_roundings_and_no_less_than_a_floor():
@@ -187,9 +172,5 @@ def test_a_count_that_has_gone_less_than_the_limit_is_not_weighed(travel_m, look
     assert len(weighings(history, [Step()] * 20)) == looks
 
 
-def test_it_begins_at_a_break_and_a_pole_at_rest_gives_finite_evidence():
-    history = History()
-    for tick in range(30):
-        history.add(tick / 100, math.pi, 0.0, True)
-    assert LostSteps() == LostSteps(0, 0)
-    assert weigh(span_of(history.latest(), MODEL, 0.0, 0.001)) == approx((0, 0, 0, 0, -28), abs=1e-6)
+def test_it_begins_at_a_break_and_with_no_doubt():
+    assert LostSteps() == LostSteps(0, 0, None, False, (0, 0), (0, 0))

@@ -16,8 +16,8 @@ from tests.safety.scripts import (
     make_rig,
     readings,
 )
-from tests.safety.test_lost_steps import stepped
 from tests.safety.test_one_way_slip import swung
+from tests.safety.test_stall_fit import stepped
 
 FINE = make_rig(counts_per_m=20_000)
 
@@ -217,10 +217,10 @@ def test_a_tick_that_fits_the_slip_leaves_the_stall_for_later():
 
     def found_at(ticks):
         checks = ResponseChecks.of(RIG)
-        checks.lost_steps.ticks, checks.lost_steps.unjudged_ticks = 60, ticks
+        checks.lost_steps.ticks, checks.lost_steps.unjudged_ticks, checks.slip.ticks = 60, ticks, 150
         return first_fault(lambda *pair: checks.check(*pair, model, 0.0, history), [Step(2, 5)] * 9).step
 
-    assert [found_at(ticks) for ticks in (4, 3, 2, 1)] == [4, 4, 4, 5]
+    assert [found_at(ticks) for ticks in (4, 2, 1, 0)] == [5, 5, 5, 6]
 
 
 @pytest.mark.parametrize(("slip_ticks", "weighed"), [(0, False), (1, True), (1, False)])
@@ -254,12 +254,12 @@ def test_a_cart_that_a_dead_pole_drags_to_a_stop_has_hit_nothing():
 
 def test_with_a_history_a_slip_is_found_unless_the_pole_is_in_doubt():
     *_, (_, history) = swung(lost=0.3)
-    assert "coupler slips" in found([Step(2, 5)] * 3, model=MODEL, history=history).message
+    assert "coupler slips" in found([Step(2, 5)] * 25, model=MODEL, history=history).message
 
     def after_standing(ticks):
         checks = ResponseChecks.of(RIG)
-        checks.pole.ticks = ticks - 2
-        return first_fault(lambda *pair: checks.check(*pair, MODEL, 0.0, history), [Step(2)] * 2)
+        checks.pole.ticks, checks.slip.ticks = ticks - 3, 150
+        return first_fault(lambda *pair: checks.check(*pair, MODEL, 0.0, history), [Step(2)] * 3)
 
     assert after_standing(10) and not after_standing(11)
 
@@ -273,17 +273,45 @@ def test_the_count_is_held_against_the_duty_that_the_cart_has_felt(delay, steps)
     assert [bool(each) for each in missing_m_s].index(True) + 1 == steps
 
 
-def test_each_check_that_doubts_the_count_tells_the_fence():
+def doubting():
     checks = ResponseChecks.of(RIG)
-    checks.slip.likely_m, checks.lost_counts.positive = -0.1, Loss(30.0, 0.2)
-    assert checks.unseen == [(0, 0), (0.2, 0), (-0.1 * 1.4, 0)]
+    checks.slip.evidence.likely_m, checks.lost_counts.positive = -0.1, Loss(30.0, 0.2)
+    checks.lost_steps.settled_m, checks.lost_steps.astray_m = (-0.01, 0.02), (-0.03, 0.04)
+    return checks
+
+
+def test_each_check_that_doubts_the_count_tells_the_fence():
+    checks = doubting()
+    assert checks.unseen == [(0, 0), (0.2, 0), (-0.1 * 1.4, 0), (-0.03, 0), (0.04, 0)]
     assert "pole agree" in first_fault(lambda *pair: checks.check(*pair, MODEL), [Step(3, 1)] * 3).message
 
 
-@pytest.mark.parametrize(("duty", "is_counted"), [(0.0, True), (None, False)])
-def test_only_an_armed_drive_says_what_travel_is_missing(duty, is_counted):
+@pytest.mark.parametrize(
+    ("cart_ticks", "pole_ticks", "code"), [(5, 10, "COUNT_JUMP"), (6, 10, "NO_MOTION"), (5, 11, None)]
+)
+def test_lost_counts_are_named_by_which_count_has_stopped(cart_ticks, pole_ticks, code):
+    checks = doubting()
+    checks.cart.still.ticks, checks.pole.ticks = cart_ticks - 2, pole_ticks - 2
+    cause = first_fault(lambda *pair: checks.check(*pair, MODEL), [Step(duty=0.2)] * 2)
+    assert (cause and cause.code) == code
+
+
+def test_a_cart_under_a_calmly_standing_pole_has_the_whole_track():
+    checks = doubting()
+    checks.slip.stands, checks.slip.ticks = True, 999
+    assert checks.unseen == [(0, 0), (0.2, 0)]
+
+
+def test_doubts_of_the_count_outlast_a_stop_but_not_homing():
+    kept = doubting().rearmed(is_zeroed=True)
+    assert kept.unseen == [(0, 0), (-0.1 * 1.4, 0), (-0.01, 0), (0.02, 0)]
+    assert kept.lost_steps.settled_m == (-0.01, 0.02)
+    assert doubting().rearmed(is_zeroed=False).unseen == [(0, 0)] * 4
+
+
+@pytest.mark.parametrize(("status", "travel_m"), [(ZEROED, 0.025), (0, 0)])
+def test_the_slip_is_watched_with_no_model_but_not_in_homing(status, travel_m):
     checks = ResponseChecks.of(RIG)
-    for pair in readings([Step(50, duty=duty)] * 5):
-        checks.slip.was_lively, checks.slip.ticks = True, 0
-        checks.check(*pair, MODEL, 0.0, stepped())
-    assert checks.slip.missing_m < 0 if is_counted else checks.slip.missing_m == 0
+    for pair in readings([Step(50, status=status)] * 5):
+        checks.check(*pair, None, 0.0, stepped())
+    assert checks.slip.forth_m == pytest.approx(travel_m)

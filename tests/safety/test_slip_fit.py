@@ -8,7 +8,7 @@ from pytest import approx
 
 from controller.model.history import History
 from controller.rig import GRAVITY_M_S2
-from controller.safety.slip_fit import each_way_m_s2, fit_slip, slip_columns
+from controller.safety.slip_fit import each_way_m_s2, fit_slip, slip_columns, window_for
 
 
 def test_a_belt_that_a_whirling_pole_stretches_is_no_slip():
@@ -50,8 +50,9 @@ def test_a_belt_stretches_by_the_second_difference_of_the_carts_acceleration():
 def test_an_error_that_could_be_any_of_them_is_shared_by_their_likely_sizes():
     variances = np.array([1.0, 0.3, 1.0, 0.3, 0.3, 1.0, 0.2, 0.1, 0.1, 0.15, 0.15]) ** 2
     slip, error = fit_slip(np.outer(2 * np.sin(np.arange(100)), [*[1] * 4, 10, 1, 1e3, 1e4, 10, 10, 10, 0.1]))
-    share = variances[0] / variances.sum()
-    assert (slip, error**2) == approx((0.1 * share, variances[0] * (1 - share)), rel=1e-3)
+    share, gravity, cart = variances[:3] / variances.sum()
+    scale = 1 + 0.1 * (cart - gravity)
+    assert (slip * scale, (error * scale) ** 2) == approx((0.1 * share, variances[0] * (1 - share)), rel=1e-3)
 
 
 def test_rows_that_no_slip_explains_make_the_fit_unsure_though_it_drops_them():
@@ -83,7 +84,7 @@ def test_a_count_that_runs_ahead_of_the_pole_may_be_a_cart_that_answers_a_push(s
     columns = np.zeros((100, 12))
     columns[:, :3] = np.sin(np.outer(np.arange(100), [1, 2, 3]))
     columns[:, -1] = columns[:, :3] @ [slip, 0, cart]
-    assert fit_slip(columns) == approx((slip, least), abs=1e-3)
+    assert fit_slip(columns) == approx((slip / max(1 + cart, 1), least), abs=1e-3)
 
 
 def test_each_way_is_the_gentler_of_the_two_directions():
@@ -96,3 +97,14 @@ def test_the_noise_of_a_standing_poles_angle_is_not_explained_by_itself():
     for tick in range(1000):
         history.add(1e-4 * math.sin(tick / 20), rng.normal(0, 0.003), 0.0, tick > 0)
     assert fit_slip(slip_columns(history.latest(), 4.0, 0.0))[1] > 0.1
+
+
+def test_the_slip_is_a_share_of_the_true_speed_where_that_is_the_greater():
+    columns = np.zeros((100, 12))
+    columns[:, :3] = np.sin(np.outer(np.arange(100), [1, 2, 3]))
+    columns[:, -1] = columns[:, :3] @ [1.0, 0.1, 1.1]
+    assert fit_slip(columns).size == approx(0.5, abs=1e-3)
+
+
+def test_noise_of_over_a_millimetre_gets_the_longer_window():
+    assert (window_for(0.00099), window_for(0.00101)) == (0.21, 0.31)

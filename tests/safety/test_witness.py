@@ -30,7 +30,7 @@ def usual_after(script, usual_m_s):
     return witness.usual_m_s
 
 
-def felt_by_free_pole(angle_deg, kick_m_s, counted):
+def felt_by_free_pole(angle_deg, kick_m_s, counted, marked=()):
     """θ'' = (g sin θ - x'' cos θ) / 0.25 - 3 θ'. The cart is kicked at the 8th tick. The zero is 0.5 off."""
     rig, count_rad = make_rig(counts_per_m=100_000, counts_per_rev=2**24), math.tau / 2**24
     angle, rate, speed = math.radians(angle_deg), 0.0, 0.0
@@ -39,7 +39,8 @@ def felt_by_free_pole(angle_deg, kick_m_s, counted):
         gained = kick_m_s * (tick == 7)
         rate += (9.8 * math.sin(angle) * 0.01 - gained * math.cos(angle)) / 0.25 - 3 * rate * 0.01
         angle, speed = angle + rate * 0.01, speed + gained
-        script.append(Step(round(1000 * speed * counted), round(rate * 0.01 / count_rad)))
+        status = ZEROED | Status.NO_ANGLE * (tick in marked)
+        script.append(Step(round(1000 * speed * counted), round(rate * 0.01 / count_rad), status=status))
     return max(felt(script, None, rig, make_model(damping=3.0), 0.5), key=abs)
 
 
@@ -112,11 +113,43 @@ def test_a_pole_that_stays_off_vertical_leans_and_past_five_degrees_it_objects(w
     assert Witness().agrees and not Witness(felt_m_s=way * 0.1).agrees
 
 
-def test_speeds_are_not_compared_across_marked_samples():
-    gap = [Step(600, status=ZEROED | Status.NO_ANGLE), Step(600)]
-    assert not any(felt([Step(600)] * 20 + gap + [Step()] * 20))
-    assert any(felt([Step(600)] * 20 + gap + [Step(600)] * 2 + [Step()] * 20))
-    assert not any(felt([Step(600)] * 20 + [gap[0], Step(), Step()] + [Step()] * 20))
+MARKED = ZEROED | Status.NO_ANGLE
+
+
+@pytest.mark.parametrize(("marked", "is_felt"), [(1, True), (5, True), (6, False)])
+def test_a_stop_within_a_short_gap_in_the_angle_is_felt_after_it(marked, is_felt):
+    speeds = felt([Step(600)] * 20 + [Step(status=MARKED)] * marked + [Step()] * 20)
+    assert not any(speeds[: 21 + marked]) and any(speeds) == is_felt
+
+
+def test_a_gap_with_a_missed_sample_or_no_angle_before_it_is_a_break():
+    assert not any(felt([Step(600)] * 20 + [Step(status=MARKED), Step(ticks=2)] + [Step()] * 20))
+    felt([Step(status=MARKED)] * 2 + [Step()] * 5, witness := Witness())
+    assert witness.ticks == 3
+
+
+@both_ways
+@pytest.mark.parametrize("angle_deg", [0, 60, -130, 180])
+def test_a_free_pole_agrees_with_a_sound_count_across_a_gap_and_not_with_a_dead_one(way, angle_deg):
+    assert felt_by_free_pole(angle_deg, 0.5 * way, counted=True, marked=(16, 17)) == 0
+    assert felt_by_free_pole(angle_deg, 0.5 * way, counted=True, marked=(6, 7)) == 0
+    assert felt_by_free_pole(angle_deg, 0.5 * way, counted=False, marked=(6, 7)) * way > 0.1
+
+
+def test_a_pole_that_turns_steadily_through_a_gap_leaves_as_much_unexplained_as_if_it_were_seen():
+    def unexplained_m_s(status):
+        felt([Step(0, 50)] * 4 + [Step(0, 50, status=status)] * 3 + [Step(0, 50)] * 3, witness := Witness())
+        return witness.unexplained.speed_m_s
+
+    assert unexplained_m_s(MARKED) == approx(unexplained_m_s(ZEROED))
+
+
+def test_within_a_gap_the_unexplained_speed_is_taken_to_be_its_mean():
+    felt(
+        [Step()] * 3 + [Step(300, status=MARKED), Step(600, status=MARKED), Step(), Step(100)],
+        witness := Witness(),
+    )
+    assert witness.unexplained.smoothed_m_s == approx([0, 0, 0.3, 0.3, 0.3, 0.1], abs=1e-9)
 
 
 @pytest.mark.parametrize(("noise_counts", "smoothing_ticks"), [(0.5, 1), (2.0, 2.909), (20.0, 10)])

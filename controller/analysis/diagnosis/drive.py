@@ -16,8 +16,8 @@ from controller.model.rows import Rows
 from controller.model.work import Work
 from controller.protocol.messages import PERIOD_S
 from controller.rig import Rig
-from controller.safety.one_way_slip import MOST_SLIP, SURE
 from controller.safety.response import LEAST_JUMP_M
+from controller.safety.slip_evidence import MOST_SLIP, SURE
 from controller.safety.slip_fit import fit_slip, slip_columns
 
 LONGEST_DELAY_TICKS = 30
