@@ -13,41 +13,62 @@ from tests.harness import simulate
 from tests.learned import at_tick
 from tests.random_rigs import imperfect_rig, parts_rig
 
-RIGS, FIRST_SEED = 12, 2300
+RIGS, FIRST_SEED = 12, 2600
 FROM_TICKS, WATCHED_TICKS = 2500, 30_000
 DEFECTS = {
     "Drifts by 3 to 10 mm/s": ("drifts", 0.003, 0.01),
     "Drifts by 0.5 to 3 mm/s": ("drifts", 0.0005, 0.003),
     "Loses 2 to 20% of the travel one way": ("slips", 0.02, 0.2),
 }
-SWINGS, SWING_TICKS = 40, 1000
-SLIPS = [(0.02, 0.2, "study"), (0.2, 0.95, "study"), (0.2, 0.95, "probe")]
+SWINGS, SWING_TICKS = 100, 2000
+SLIPS = [(least, most, onset) for least, most in [(0.02, 0.2), (0.2, 0.95)] for onset in ("study", "probe")]
 ONSET_TICKS = {"probe": (1, 130), "study": (280, 600)}
+STALL_TICKS, STALL_M = (500, 900), (0.03, 0.1)
+SENSORS = {"quadrature": "Encoder", "analog": "Potentiometer"}
 
 
-def swing(sensor, least, most, onset, seed):
+def harmed(rig, seed, tick, *defect):
     """Whether a fault ended it, and the speed at which it met an end stop."""
-    draw, rig = random.Random(f"{least} {onset} {seed}"), parts_rig(seed, "brushed", sensor)
-    size, tick = draw.choice([-1, 1]) * draw.uniform(least, most), draw.randrange(*ONSET_TICKS[onset])
-    observers = at_tick(tick, lambda run: run.plant.world.spoil("cart", "slips", size))
+    observers = at_tick(tick, lambda run: run.plant.world.spoil("cart", *defect))
     run = simulate(rig, seed=seed, hold_ticks=200, max_ticks=tick + SWING_TICKS, observers=observers)
     for _ in range(300):
         run.plant.receive()
     return bool(run.controller.fault), run.plant.world.body.end_stop_speed_m_s
 
 
-def swing_row(sensor, least, most, onset):
-    jobs = [(sensor, least, most, onset, FIRST_SEED + index) for index in range(scaled(SWINGS))]
-    results = parallel(swing, jobs, f"{sensor} slips")
+def swing(sensor, least, most, onset, seed):
+    draw, rig = random.Random(f"{least} {onset} {seed}"), parts_rig(seed, "brushed", sensor)
+    size, tick = draw.choice([-1, 1]) * draw.uniform(least, most), draw.randrange(*ONSET_TICKS[onset])
+    return harmed(rig, seed, tick, "slips", size)
+
+
+def stall(sensor, seed):
+    draw, rig = random.Random(f"stall {seed}"), parts_rig(seed, "stepper", sensor)
+    steps = draw.uniform(*STALL_M) * rig.encoders.cart_counts_per_m
+    return harmed(rig, seed, draw.randrange(*STALL_TICKS), "loses-steps", steps)
+
+
+def swing_row(trial, sensor, *arguments):
+    jobs = [(sensor, *arguments, FIRST_SEED + index) for index in range(scaled(SWINGS))]
+    results = parallel(trial, jobs, f"{sensor} {trial.__name__}s")
     contacts_m_s = [contact for _, contact in results if contact is not None]
     return [
-        {"quadrature": "Encoder", "analog": "Potentiometer"}[sensor],
-        f"{100 * least:.0f} to {most:.0%}",
-        {"probe": "in the probe", "study": "after it"}[onset],
         count(faulted and contact is None for faulted, contact in results),
         len(contacts_m_s),
         f"{max(contacts_m_s):.2f}" if contacts_m_s else "-",
     ]
+
+
+def swing_rows():
+    for sensor, name in SENSORS.items():
+        for least, most, onset in SLIPS:
+            loss, when = (
+                f"{100 * least:.0f} to {most:.0%}",
+                {"probe": "in the probe", "study": "after it"}[onset],
+            )
+            yield [name, loss, when, *swing_row(swing, sensor, least, most, onset)]
+        loss = "A stepper: {:g} to {:g} m".format(*STALL_M)
+        yield [name, loss, "after it", *swing_row(stall, sensor)]
 
 
 def attempt(name, seed):
@@ -81,7 +102,6 @@ def run():
     seeds = range(FIRST_SEED, FIRST_SEED + scaled(RIGS))
     rows = [row(name, parallel(attempt, [(name, seed) for seed in seeds], name)) for name in DEFECTS]
     header = ["The count", "A fault before any stop", "After a median of, s", "Met a stop", "Fastest, m/s"]
-    swings = [swing_row(sensor, *slip) for sensor in ("quadrature", "analog") for slip in SLIPS]
     swing_header = ["Angle", "Loses", "From", header[1], *header[3:]]
     return f"""## A count that goes wrong slowly
 
@@ -90,8 +110,9 @@ the run goes on for up to {WATCHED_TICKS * PERIOD_S / 60:g} minutes. The rest we
 
 {table(header, rows)}
 
-Random rigs with a brushed motor, from hanging; three in five have end switches. The count loses a share of
-the travel one way, from a random tick before the pole is up. A run ends with a fault, with a hold of 2 s, or
+Random rigs from hanging; three in five have end switches. From a random tick, a brushed motor's count loses a
+share of the travel one way, or a stepper loses steps once.
+A run ends with a fault, with a hold of 2 s, or
 {SWING_TICKS * PERIOD_S:g} s later.
 
-{table(swing_header, swings)}"""
+{table(swing_header, list(swing_rows()))}"""
