@@ -86,7 +86,8 @@ class Trainer(Struct, dict=True):
             if self.model_needs == "study":
                 # From upright the next trial is the best probe there is; from hanging, probing costs little.
                 strict = self.swings and not (self.poor_fits or tracker.loaded)
-                is_new = yield from part(tracker.fit(GOOD_FIT if strict else USABLE_FIT), 0.0, share)
+                fit = tracker.fit(GOOD_FIT if strict else USABLE_FIT, pole_falls=not self.swings)
+                is_new = yield from part(fit, 0.0, share)
                 self.warn_of_brake(tracker.model)
             assert tracker.model is not None
             if (is_new and learning) or not learner.is_trained:

@@ -22,6 +22,8 @@ from controller.rig import GRAVITY_M_S2
 
 NOISY_WINDOW_S, NOISY_ERROR = 0.31, 0.02
 """The pole's equation gets the longer window if the shorter leaves its constant this uncertain."""
+UNBRAKED_MISFIT = 1.5
+"""A fit with no brake is ruled out if it leaves this many times the residual. A weak one does brake a bit."""
 DELAY_STEP_TICKS = 0.5
 DELAY_PENALTY = 0.03
 """Each tick of delay must cut the residual by this share to be believed."""
@@ -158,25 +160,48 @@ def fit_model(motion: Motion, offset_rad: float = 0.0, delay_ticks: float | None
     if gain < 3 * cart.error(1) + 1e-3:
         raise PoorData("the cart does not follow the duty; check the motor's polarity and the belt")
     model = Model(drag, gain, friction, bias, reaction, pole_per_m, damping_per_s, delay)
-    model = replace(model, brake_m_s2=weak_brake_m_s2(rows, model, offset_rad))
-    errors = cart.error(1) / gain, pole.error(0) / pole_per_m
-    if model.brake_m_s2 is not None:
-        yield 1.0
-        model = _refit_unbraked(motion, model, model.brake_m_s2, offset_rad)
-    return Fit(model, offset_rad, *errors)
+    model = _judge_brake(rows, model, cart.residual, offset_rad)
+    return Fit(model, offset_rad, cart.error(1) / gain, pole.error(0) / pole_per_m)
 
 
-def _refit_unbraked(motion: Motion, model: Model, brake_m_s2: float, offset_rad: float) -> Model:
-    """The first fit took the drag to act at zero duty too, and made up for that with the pole's reaction."""
+def _judge_brake(rows: Rows, model: Model, residual: float, offset_rad: float) -> Model:
+    """The model took the drag to act at zero duty too. If it does not, the other constants made up for that,
+    and may hide the weak brake. So the cart is fitted the other way too."""
+    brake_m_s2 = weak_brake_m_s2(rows, model, offset_rad)
+    model, rows = replace(model, brake_m_s2=brake_m_s2), _unbraked(rows.motion, model)
+    pole_per_m, delay = model.pole_per_m, model.delay_ticks
+    cart = fit_cart(rows, pole_per_m, offset_rad, delay)
+    drag, gain, friction, bias, reaction = cart.values.tolist()
+    if gain < model.gain_m_s2 / 3 or (brake_m_s2 is None and cart.residual > UNBRAKED_MISFIT * residual):
+        return model
+    unbraked = Model(drag, gain, friction, bias, reaction, pole_per_m, model.damping_per_s, delay)
+    brakes = [each for each in (brake_m_s2, weak_brake_m_s2(rows, unbraked, offset_rad)) if each is not None]
+    return replace(unbraked, brake_m_s2=min(brakes)) if brakes else model
+
+
+def refit_reaction(model: Model, probe: Motion, longer: Motion, offset_rad: float) -> Work[Model]:
+    """For a weak brake: the pole's pull from the longer motion, and the rest from the probe. Raises PoorData.
+
+    In the longer one the cart mostly coasts, and the probe's few rows would pass for outliers.
+    """
+    constants = model.pole_per_m, offset_rad, model.delay_ticks
+    check_untouched(rows := _unbraked(longer, model), offset_rad)
+    yield 1.0
+    reaction_m = float(fit_cart(rows, *constants).values[4])
+    yield 1.0
+    drag, gain, friction, bias, _ = fit_cart(_unbraked(probe, model), *constants, reaction_m).values.tolist()
+    if gain < model.gain_m_s2 / 3:
+        raise PoorData("the pole's pull does not suit the probe")
+    return replace(
+        model, drag_per_s=drag, gain_m_s2=gain, friction_m_s2=friction, bias_m_s2=bias, reaction_m=reaction_m
+    )
+
+
+def _unbraked(motion: Motion, model: Model) -> Rows:
+    """Rows in which the drag acts only under drive."""
     rows = Rows(motion)
     rows.dragged_speed = rows.speed * driven_share(rows.felt_duty(model.delay_ticks))
-    pole_per_m, delay = model.pole_per_m, model.delay_ticks
-    drag, gain, friction, bias, reaction = fit_cart(rows, pole_per_m, offset_rad, delay).values.tolist()
-    if gain < model.gain_m_s2 / 3:
-        return model
-    better = Model(drag, gain, friction, bias, reaction, pole_per_m, model.damping_per_s, delay)
-    again_m_s2 = weak_brake_m_s2(rows, better, offset_rad)
-    return replace(better, brake_m_s2=brake_m_s2 if again_m_s2 is None else min(brake_m_s2, again_m_s2))
+    return rows
 
 
 def agrees(model: Model, fit: Fit, motion: Motion, slack: float) -> bool:

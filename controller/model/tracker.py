@@ -1,6 +1,7 @@
 """The one owner of the model and of the angle's zero. Everything else is handed them as frozen values."""
 
 import contextlib
+import itertools
 import math
 
 import numpy as np
@@ -9,8 +10,8 @@ from msgspec import Struct, field
 from controller.model.brake import weak_brake_m_s2
 from controller.model.change import EXCITATION_TICKS, WINDOW_TICKS, ChangeDetector, Excitation, inspect, refit
 from controller.model.dynamics import Model, State, clip
-from controller.model.fit import Touched, agrees, fit_model
-from controller.model.history import BREAK, JOINED, UNSEEN, History
+from controller.model.fit import Touched, agrees, fit_model, refit_reaction
+from controller.model.history import BREAK, JOINED, UNSEEN, History, Motion
 from controller.model.rows import PoorData, Rows
 from controller.model.work import Job, Work
 from controller.model.zero import fit_zero
@@ -35,7 +36,7 @@ SLIPPED_RAD, FREE_SWING_RAD, SURE_ZERO_RAD = math.radians(5), math.radians(8), m
 """No off-centre sensor is as far out as the first. A pole that swings less than the second may be held."""
 MAX_LEAN_RAD = 0.05
 """The largest error in the angle's zero that one tick may suggest, so that a push barely moves it."""
-BRAKE_TICKS = 50
+BRAKE_TICKS, FALL_TICKS = 50, 20
 RESTORED_WINDOWS = 7
 SETTLING_TICKS = 100
 """A catch is no time to judge the model."""
@@ -74,7 +75,7 @@ class Tracker(Struct, dict=True):
             self.history.add(position_m, angle_rad, float(self.history.latest(1).duty[0]), link)
         self.history.add(raw.position_m, raw.angle_rad, duty, link)
 
-    def fit(self, allowed_error: float) -> Work[bool]:
+    def fit(self, allowed_error: float, pole_falls: bool = False) -> Work[bool]:
         """At rest: a model from the whole history. False if it is like the loaded one. Raises PoorData."""
         motion = self.history.latest()
         try:
@@ -100,8 +101,17 @@ class Tracker(Struct, dict=True):
         if abs(fit.angle_offset_rad - self.zero_rad) > ZERO_DOUBT_RAD:
             self.zero_rad, self.trimmed_s = fit.angle_offset_rad, 0.0
         self.detector = ChangeDetector()
+        if pole_falls and not known and self.model.brake_m_s2 is not None:
+            yield from self._weigh_pole(self.model, motion)
         self.news.append("The policy's model fits this rig" if is_same else f"Fitted {self.model}")
         return loaded is None
+
+    def _weigh_pole(self, model: Model, probe: Motion) -> Work[None]:
+        """A weak brake leaves the cart to its pole, whose pull shows only as it falls through the bottom."""
+        yield from itertools.repeat(1.0, FALL_TICKS)
+        with contextlib.suppress(PoorData):  # a hand may have caught it
+            better = yield from refit_reaction(model, probe, self.history.latest(), self.zero_rad)
+            self.model = better.with_brake(model.brake_m_s2)
 
     def judge_brake(self) -> None:
         """The brake has just been tried from a greater speed than the fit saw."""

@@ -65,7 +65,13 @@ class Fence(Struct, frozen=True):
         by_speed = (spare_m_s / SPEED_HORIZON_S + model.drag_per_s * side * speed_m_s) / model.gain_m_s2
         by_speed += model.dead_band * (spare_m_s > 0)
         size = clip(by_speed, 0.0, size)
-        return side * self._survivable(size, side * state.speed_m_s, room_m - side * stop_m)
+        size = self._survivable(size, side * state.speed_m_s, room_m - side * stop_m)
+        # With a weak brake, any duty brings in the drag. That can outweigh it, and leave a swinging pole to
+        # carry the cart out the other way.
+        is_outweighed = model.gain_m_s2 * size < model.drag_per_s * side * speed_m_s
+        if is_outweighed and model.brake_m_s2 is not None and -side * stop_m > room_m:
+            return 0.0
+        return side * size
 
     def _survivable(self, size: float, speed_m_s: float, spare_m: float) -> float:
         """No more than would still let the cart stop before the end, were it the host's last command."""

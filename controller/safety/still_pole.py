@@ -34,6 +34,8 @@ class StillPole(Struct):
     """The cart's, in that time."""
     stride_ticks: int = STRIDE_TICKS
     jerk_m: float = 0.0
+    limit_m: float = math.inf
+    """The jerk that must be answered. Once it has been passed, a dead sensor's noise cannot raise it."""
     unanswered_ticks: int = 0
 
     @property
@@ -73,11 +75,13 @@ class StillPole(Struct):
         self.stride_ticks = stride = STRIDE_TICKS * (2 if reading.band_counts * count_m > NOISY_M else 1)
         self.positions_m = path = [*self.positions_m[-2 * stride :], *latest_m]
         stride = min(stride, (len(path) - 1) // 2)  # a cart that runs away must not wait for a whole one
+        if self.jerk_m <= self.limit_m:
+            self.limit_m = max(
+                min(JERK_M, JERK_SHARE * self.rig.track.half_length_m),
+                (JERK_COUNTS + JERK_BANDS * reading.band_counts) * count_m,
+            )
         self.jerk_m = max(self.jerk_m, abs(path[-1] - 2 * path[-1 - stride] + path[-1 - 2 * stride]))
-        limit_m = max(
-            min(JERK_M, JERK_SHARE * self.rig.track.half_length_m),
-            (JERK_COUNTS + JERK_BANDS * reading.band_counts) * count_m,
-        )
+        limit_m = self.limit_m
         self.unanswered_ticks += ticks * (self.jerk_m > limit_m or (leans and self.ticks > FAULT_TICKS))
         if self.unanswered_ticks <= FAULT_TICKS:
             return None

@@ -471,12 +471,12 @@ def test_a_push_on_a_stepper_with_a_potentiometer_is_no_stall():
     assert run.summary["fault"] is None and run.controller.mode == "balancing"
 
 
-@pytest.mark.parametrize("when", [140, 144, 150])
-def test_a_brakeless_cart_whose_pole_showed_no_pull_and_then_dies_stays_off_the_end_stop(when):
+@pytest.mark.parametrize("when", [163, 167, 173])
+def test_a_brakeless_cart_whose_probe_showed_no_pull_and_whose_pole_then_dies_stays_off_the_end_stop(when):
     harm = spoiling(when, "pole", "sticks")
     run = simulate(awkward_rig(60080), observers=harm, seed=60080, start="upright", max_ticks=700)
     model = run.controller.tracker.model
-    assert model.reaction_m * model.pole_per_m == pytest.approx(0.15)
+    assert model.reaction_m == pytest.approx(0.091, rel=0.15)
     assert run.summary["fault"] and not touches_an_end_stop(run)
 
 

@@ -10,7 +10,7 @@ from controller.model.brake import weak_brake_m_s2
 from controller.model.history import Motion
 from controller.model.rows import Rows
 from tests.harness import simulate, vary
-from tests.random_rigs import imperfect_rig
+from tests.random_rigs import awkward_rig, imperfect_rig
 from tests.safety.scripts import make_model
 
 MODEL = make_model(drag=20.0, friction=1.0, reaction=0.08)
@@ -60,3 +60,27 @@ def test_a_slide_from_a_creep_says_nothing():
 def test_a_soft_belt_is_not_taken_for_a_weak_brake(seed):
     run = simulate(vary(imperfect_rig(seed), belt_stretch_m_per_n=2e-4), seed=seed, max_ticks=200)
     assert run.controller.tracker.model.brake_m_s2 is None
+
+
+@pytest.mark.parametrize(("rig_seed", "seed"), [(66100, 66100), (77027, 11003), (77090, 11012)])
+def test_a_short_probe_from_upright_does_not_hide_a_weak_brake_in_the_other_constants(rig_seed, seed):
+    rig = awkward_rig(rig_seed)
+    model, p = simulate(rig, seed=seed, start="upright", max_ticks=190).controller.tracker.model, rig.physics
+    assert p.brake_share < 0.2 and model.brake_m_s2 is not None
+    assert model.drag_per_s == pytest.approx(
+        p.back_emf_n_s_per_m / (p.cart_mass_kg + p.pole_mass_kg), rel=0.3
+    )
+
+
+@pytest.mark.parametrize(("rig_seed", "seed"), [(91440, 13062), (92266, 13180)])
+def test_with_a_weak_brake_the_poles_pull_is_measured_from_its_whole_first_fall(rig_seed, seed):
+    rig = awkward_rig(rig_seed)
+    model, p = simulate(rig, seed=seed, start="upright", max_ticks=300).controller.tracker.model, rig.physics
+    reaction_m = p.pole_mass_kg * p.pole_com_m / (p.cart_mass_kg + p.pole_mass_kg)
+    assert model.reaction_m == pytest.approx(reaction_m, rel=0.15)
+
+
+def test_with_a_weak_brake_a_pull_that_the_fit_missed_is_taken_to_be_the_usual():
+    assert (
+        make_model().with_brake(1.0).reaction_m == 0.15 / 4 and make_model().with_brake(None).reaction_m == 0
+    )

@@ -193,3 +193,19 @@ def test_without_a_model_a_cart_that_coasts_gets_no_duty_that_the_loss_of_the_ho
     assert beside(0.5) == approx(0.8 * spare_m / further_m)
     assert allowed(way, 1.0, 0, 0, brake=BrakeTrial(0.1, 0.15, gain_m_s2=20.0)) == 1.0
     assert allowed(way, 1.0, 0, 0, brake=BrakeTrial(0.1, 0.151, gain_m_s2=20.0)) < 1.0
+
+
+@both_ways
+def test_with_a_weak_brake_a_duty_whose_drag_would_send_the_rig_out_the_other_way_is_the_brake(way):
+    """The drag takes a duty of 0.1 at this speed. The pole swings through the bottom, the other way."""
+
+    def sent(duty, position_m, model):
+        state = State(way * position_m, way * 0.2, math.pi, way * 8.0)
+        return way * Fence(RIG, state, model, BrakeTrial()).allowed(way * duty)
+
+    sound = make_model(reaction=0.1)
+    weak = sound.with_brake(2.0)
+    stop_m, sway_m = weak.braked((0.0, 0.2, math.pi, 8.0), 0.45)
+    edge_m = sway_m - 0.45 - stop_m
+    assert (sent(0.099, edge_m - 0.001, weak), sent(0.101, edge_m - 0.001, weak)) == (0, 0.101)
+    assert sent(0.099, edge_m + 0.001, weak) == sent(0.099, -0.44, sound) == 0.099

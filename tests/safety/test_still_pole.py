@@ -150,3 +150,10 @@ def test_a_cart_that_runs_away_as_the_count_stops_is_noticed_before_a_whole_stri
     assert after([Step(), Step(), Step(121 * way)]).unanswered_ticks == 1
     assert after([Step(), Step(119 * way), Step(238 * way)]).unanswered_ticks == 0
     assert after([Step(500 * way)] * 8).unanswered_ticks == 0
+
+
+def test_noise_that_grows_after_a_jerk_does_not_excuse_it():
+    check = after(JERK)
+    for _, reading in readings([Step()] * 5, make_rig(noise_counts=9.0)):
+        check.check(reading, MODEL)
+    assert check.unanswered_ticks == 6
