@@ -19,7 +19,7 @@ from controller.safety.drive_slip_fit import DriveSlipFit, begin_drive_fit
 from controller.safety.slip import UNKNOWN, Slip, Travel, travel_m
 from controller.safety.slip_evidence import SlipEvidence
 from controller.safety.slip_fit import WINDOW_S, each_way_m_s2, fit_slip, slip_columns, window_for
-from controller.sensing.encoders import Reading
+from controller.sensing.encoders import Reading, from_upright
 
 EVERY_TICKS, SPAN_TICKS = 25, 150
 LIVELY_M_S, LIVELY_M_S2, EACH_WAY_M_S2 = 0.08, 0.5, 0.1
@@ -32,8 +32,8 @@ MARGIN = 1.4
 """The likely error falls short of a true one, since the first fits of a slip are partly of sound motion."""
 
 
-class Span(Struct):
-    """The fits in hand."""
+class SlipFits(Struct):
+    """Those in hand, of one span."""
 
     travel_m: Travel
     drive_fit: DriveSlipFit | None = None
@@ -62,7 +62,7 @@ class OneWaySlip(Struct):
     back_m: float = 0.0
     """These four are since the last fit."""
     had_model: bool = False
-    span: Span | None = None
+    span: SlipFits | None = None
     evidence: SlipEvidence = field(default_factory=SlipEvidence)
     faster_m_s: float = 0.0
     """Than its count, the cart may be going."""
@@ -88,9 +88,9 @@ class OneWaySlip(Struct):
         self, reading: Reading, history: History, model: Model | None, zero_rad: float, noise_rad: float
     ) -> Fault | None:
         """The first model gives the pole its say on the probe."""
-        (_, speed_m_s, angle_rad, _), share = reading.raw, self.evidence.lost_share
+        (_, speed_m_s, angle_rad, _), share = from_upright(reading.raw, zero_rad), self.evidence.lost_share
         self.faster_m_s = abs(share) * speed_m_s * (share * speed_m_s > 0)
-        self.stands = abs(math.remainder(angle_rad - zero_rad, math.tau)) < STANDING_RAD
+        self.stands = abs(angle_rad) < STANDING_RAD
         self.was_lively |= abs(speed_m_s + self.faster_m_s) > LIVELY_M_S or bool(model and not self.had_model)
         self.ticks, self.had_model = self.ticks + 1, bool(model)
         if not self.was_lively:
@@ -107,7 +107,7 @@ class OneWaySlip(Struct):
         motion = history.bridged(SPAN_TICKS)
         with contextlib.suppress(PoorData):
             if span is None:
-                self.span = span = Span(travel_m(motion))
+                self.span = span = SlipFits(travel_m(motion))
                 if fit := begin_drive_fit(motion, model, zero_rad):
                     span.drive_fit = fit
                     fit.refine()

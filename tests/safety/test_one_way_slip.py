@@ -11,7 +11,7 @@ from controller import codec
 from controller.model.dynamics import State
 from controller.model.history import UNSEEN, History
 from controller.rig import GRAVITY_M_S2
-from controller.safety.one_way_slip import OneWaySlip, Span
+from controller.safety.one_way_slip import OneWaySlip, SlipFits
 from controller.safety.slip import UNKNOWN, Slip
 from controller.safety.slip_evidence import SlipEvidence
 from tests.safety.scripts import MODEL, Step, both_ways, readings
@@ -123,7 +123,7 @@ def test_a_noisy_angle_is_smoothed_for_longer(noise_rad, rows):
 
 def by_pole(by_slip, by_cart=0.0, by_drive=UNKNOWN, window_s=0.21):
     columns = np.outer((-1.0) ** np.arange(100), [by_slip, 0, by_cart, *[0] * 8, 0.3 * by_slip])
-    return Span((0.0, 0.0), columns=columns, window_s=window_s).by_pole(by_drive)
+    return SlipFits((0.0, 0.0), columns=columns, window_s=window_s).by_pole(by_drive)
 
 
 @both_ways
