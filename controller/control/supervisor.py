@@ -85,6 +85,16 @@ def next_activity(activity: Activity, trigger: Trigger, now: Now | None) -> type
     return None
 
 
+def _narrowing(now: Now) -> str:
+    low_m, high_m = now.checks.astray_m
+    if high_m - low_m < now.rig.track.half_length_m / 2:
+        return ""
+    return (
+        f". The fence kept {high_m - low_m:.2f} m of the track clear, as the cart's count may have slipped: "
+        "check the belt and the encoder's coupler, and that the motor is as strong both ways"
+    )
+
+
 class Supervisor(Struct):
     activity: AnyActivity
     trials: int = 0
@@ -138,7 +148,8 @@ class Supervisor(Struct):
         destination = next_activity(self.activity, trigger, now)
         assert destination is not None
         if not self.in_trial and destination is not Home:
-            self.gave_up = self._reason_to_give_up(now, destination)
+            reason = self._reason_to_give_up(now, destination)
+            self.gave_up = reason and reason + _narrowing(now)
         self.activity = Stopped() if self.gave_up else destination()
         if not self.in_trial and self._is_trial(now):
             self.trials, self.in_trial = self.trials + 1, True

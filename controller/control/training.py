@@ -37,6 +37,8 @@ class Trainer(Struct, dict=True):
     """The last that brought the real pole to where it could be caught."""
     model_needs: Need = "probe"
     poor_fits: int = 0
+    probe_lead_m: float = 0.0
+    """How far beyond its count the duty has put the cart, in the probes since the last model."""
     has_warned: bool = False
     knows_noise: bool = False
     failed_swings: float = 0
@@ -73,20 +75,20 @@ class Trainer(Struct, dict=True):
             return f"The swing-up keeps failing: {self.obstacle}"
         return None
 
-    def study(self, tracker: Tracker, learner: BaseLearner, learning: bool) -> None:
-        """One tick's share."""
+    def study(self, tracker: Tracker, learner: BaseLearner, learning: bool, was_brief: bool = False) -> None:
+        """One tick's share. `was_brief` is of the probe."""
         if not self.job:
-            self.job.start(self._study(tracker, learner, learning))
+            self.job.start(self._study(tracker, learner, learning, was_brief))
         if learning or not self._lacks(learner):
             self.job.advance()
 
-    def _study(self, tracker: Tracker, learner: BaseLearner, learning: bool) -> Work[None]:
+    def _study(self, tracker: Tracker, learner: BaseLearner, learning: bool, was_brief: bool) -> Work[None]:
         share, is_new = 0.1 if self.swings else 0.5, False
         try:
             if self.model_needs == "study":
                 # From upright the next trial is the best probe there is; from hanging, probing costs little.
                 strict = self.swings and not (self.poor_fits or tracker.loaded)
-                fit = tracker.fit(GOOD_FIT if strict else USABLE_FIT, pole_falls=not self.swings)
+                fit = tracker.fit(GOOD_FIT if strict else USABLE_FIT, not self.swings, was_brief)
                 is_new = yield from part(fit, 0.0, share)
                 self.warn_of_brake(tracker.model)
             assert tracker.model is not None
@@ -96,7 +98,7 @@ class Trainer(Struct, dict=True):
         except PoorData as cause:
             self._note_poor_fit(str(cause), model_matters=self.swings or learner.uses_model)
             return
-        self.model_needs, self.poor_fits = "trial", 0
+        self.model_needs, self.poor_fits, self.probe_lead_m = "trial", 0, 0.0
         if (
             self.swings
             and (learning or self.swing_up is None)
@@ -136,8 +138,8 @@ class Trainer(Struct, dict=True):
             self.model_needs, self.poor_fits = "trial", 0
             self.news.append(f"Going on without a model, so within {UNKNOWN_FENCE_SHARE:.0%} of the track")
 
-    def note_probe(self) -> None:
-        self.model_needs = "study"
+    def note_probe(self, lead_m: float) -> None:
+        self.model_needs, self.probe_lead_m = "study", lead_m
 
     def note_catch(self) -> None:
         self.proven_swing_up = self.swing_up

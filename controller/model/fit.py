@@ -24,6 +24,7 @@ NOISY_WINDOW_S, NOISY_ERROR = 0.31, 0.02
 """The pole's equation gets the longer window if the shorter leaves its constant this uncertain."""
 UNBRAKED_MISFIT = 1.5
 """A fit with no brake is ruled out if it leaves this many times the residual. A weak one does brake a bit."""
+SLOPE_M_S2 = 0.3
 DELAY_STEP_TICKS = 0.5
 DELAY_PENALTY = 0.03
 """Each tick of delay must cut the residual by this share to be believed."""
@@ -108,23 +109,24 @@ def fit_cart(
     explain the acceleration by itself.
     """
     smooth = cart_rows(rows, pole_per_m, offset_rad, delay_ticks)
-    prior = [300, 300, 10, 0.3]
+    prior = [300, 300, 10, SLOPE_M_S2]
     if reaction_m is not None or not pole_per_m:
         known = reaction_m or 0.0
         target = smooth[:, 5] - known * (smooth[:, 4] + smooth[:, 6])
         fit = rows.regress(smooth[:, :5], target, [*prior, 1e-9], positive=[0, 2])
         fit.values[4] = known
         return fit
-    prior.append(0.2 / pole_per_m)
+    prior = [*prior[:3], prior[2], 0.2 / pole_per_m]
     reaction = 0.0
     for _ in range(3):
         fit = rows.regress(smooth[:, :5], smooth[:, 5] - reaction * smooth[:, 6], prior, positive=[0, 2, 4])
         # Where the fit would settle if the pole's share were the same in every row.
         share = smooth[:, 6] @ smooth[:, 5] / (smooth[:, 5] @ smooth[:, 5] + 1e-12)
         used, found = reaction, fit.values[4]
-        # Friction may be greater one way. Where it takes much of the drive, that outweighs any slope.
+        # Friction may be greater one way, which the first round is free to find. Where it takes much of the
+        # drive, that outweighs any slope.
         gain, friction = fit.values[1:3]
-        prior[3] = max(prior[3], friction * friction / (abs(gain) + friction + 1e-9))
+        prior[3] = max(SLOPE_M_S2, friction * friction / (abs(gain) + friction + 1e-9))
         reaction = min(found / max(1 + share * (found - used), 0.2), MAX_COUPLING / pole_per_m)
     fit.values[4] = used
     return fit

@@ -35,7 +35,7 @@ class Rows:
         if self.whole.sum() < MIN_ROWS:
             raise PoorData("there are too few consecutive samples")
         moves, turns = np.diff(motion.position_m) / dt, np.diff(motion.angle_rad) / dt
-        self.direction = np.sign(moves)
+        self.direction = np.sign(moves) * _moving_share(moves)
         self.speed, self.acceleration = between(moves), np.diff(moves) / dt
         self.rate, self.angular_acceleration = between(turns), np.diff(turns) / dt
         self.angle, self.dragged_speed = motion.angle_rad[1:-1], self.speed
@@ -92,6 +92,14 @@ class PoleTerms(NamedTuple):
     def pull(self, pole_per_m: float) -> Array:
         """The pole's on a cart at a steady speed, as an acceleration for each metre of `reaction_m`."""
         return np.asarray(self.sin * (self.rows.rate**2 - pole_per_m * GRAVITY_M_S2 * self.cos))
+
+
+def _moving_share(speeds: Array) -> Array:
+    """Of each tick. Much friction stops a cart early in one, and the rest of the duty then does nothing."""
+    before, now, after = speeds[:-2], speeds[1:-1], speeds[2:]
+    shares, stops = np.ones(len(speeds)), (after == 0) & (before * now > 2 * now * now)
+    np.divide(2 * now, before, out=shares[1:-1], where=stops)
+    return shares
 
 
 def driven_share(felt_duty: Array) -> Array:

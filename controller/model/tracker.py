@@ -75,7 +75,7 @@ class Tracker(Struct, dict=True):
             self.history.add(position_m, angle_rad, float(self.history.latest(1).duty[0]), link)
         self.history.add(raw.position_m, raw.angle_rad, duty, link)
 
-    def fit(self, allowed_error: float, pole_falls: bool = False) -> Work[bool]:
+    def fit(self, allowed_error: float, pole_falls: bool = False, was_brief: bool = False) -> Work[bool]:
         """At rest: a model from the whole history. False if it is like the loaded one. Raises PoorData."""
         motion = self.history.latest()
         try:
@@ -86,12 +86,14 @@ class Tracker(Struct, dict=True):
         if (error := max(fit.gain_error, fit.pole_error)) > allowed_error:
             raise PoorData(f"the fit is uncertain by {error:.0%}")
         yield 1.0
-        loaded, self.loaded = self.loaded, None
-        if loaded and not agrees(loaded, fit, motion, SIMILAR):
-            loaded = None
+        if self.loaded and not agrees(self.loaded, fit, motion, SIMILAR):
+            if was_brief:
+                raise PoorData("a short probe has left the policy's model in doubt")
+            self.loaded = None
             self.news.append("The policy's model does not fit this rig")
             if error > GOOD_FIT:
                 raise PoorData(f"the fit is uncertain by {error:.0%}")
+        loaded, self.loaded = self.loaded, None
         yield 1.0
         is_same = loaded is not None and agrees(loaded, fit, motion, SAME)
         # The brake is always this rig's own. A quiet history may not show what an earlier one did.

@@ -16,6 +16,7 @@ from controller.model.history import CAPACITY, History
 from controller.model.tracker import MAX_BRIDGED_TICKS
 from controller.protocol.faults import Fault, FaultCode, fault
 from controller.rig import Rig
+from controller.safety.slip import Range
 from controller.safety.stall_fit import SPAN_TICKS, STRIDE_TICKS, Fits, Span, fit_stalls, span_of
 from controller.sensing.encoders import Reading
 
@@ -36,9 +37,6 @@ POSSIBLE, LIKE_THE_BEST = 11.0, 5.0
 """The fence allows for a stall that explains the first, and within the second of what anything else does."""
 SETTLED_STRIDES = 12
 """Later samples will say no more about a stall that ended this long ago."""
-
-Range = tuple[float, float]
-"""How far the cart may be beyond its count, to the negative and to the positive side."""
 
 
 class Evidence(NamedTuple):

@@ -13,12 +13,20 @@ from controller.codec import Array
 from controller.model.dynamics import Model
 from controller.model.history import History
 from controller.model.rows import PoorData
-from controller.protocol.faults import Fault
+from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import PERIOD_S
 from controller.safety.drive_slip_fit import DriveSlipFit, begin_drive_fit
-from controller.safety.slip import UNKNOWN, Slip, Travel, travel_m
+from controller.safety.slip import UNKNOWN, Range, Slip, Travel, travel_m
 from controller.safety.slip_evidence import SlipEvidence
-from controller.safety.slip_fit import WINDOW_S, each_way_m_s2, fit_slip, slip_columns, window_for
+from controller.safety.slip_fit import (
+    GROSS_FACTOR,
+    WINDOW_S,
+    each_way_m_s2,
+    fit_slip,
+    grossness,
+    slip_columns,
+    window_for,
+)
 from controller.sensing.encoders import Reading, from_upright
 
 EVERY_TICKS, SPAN_TICKS = 25, 150
@@ -28,8 +36,9 @@ steady push can. The second is for the usual window, and a longer one smooths it
 GENTLE_ERROR = 0.1
 """The most that they feign. So the pole is asked about such motion only if the drive shows twice as much."""
 STANDING_RAD = math.radians(15)
-MARGIN = 1.4
-"""The likely error falls short of a true one, since the first fits of a slip are partly of sound motion."""
+GROSS_SLIP, GROSS_SURE = 0.3, 2.5
+"""If the drive shows the first, the pole is asked even with no model; the second is in standard errors."""
+USUAL_POLE_PER_M = 3.0
 
 
 class SlipFits(Struct):
@@ -54,6 +63,18 @@ class SlipFits(Struct):
         slip, error = fit_slip(columns, self.window_s)
         return Slip(slip, math.hypot(error, GENTLE_ERROR))
 
+    def gross_fault(self, by_drive: Slip) -> Fault | None:
+        if self.columns is None or abs(by_drive.size) <= GROSS_SLIP:
+            return None
+        if grossness(self.columns, math.copysign(1, by_drive.size), self.window_s) <= GROSS_SURE:
+            return None
+        return fault(
+            FaultCode.COUNT_JUMP,
+            f"The drive and the pole agree that the cart goes over {GROSS_FACTOR:g} times as far to the "
+            f"{'positive' if by_drive.size > 0 else 'negative'} side as its count: the encoder's coupler "
+            "slips, or it misses counts",
+        )
+
 
 class OneWaySlip(Struct):
     ticks: int = 1
@@ -66,18 +87,16 @@ class OneWaySlip(Struct):
     evidence: SlipEvidence = field(default_factory=SlipEvidence)
     faster_m_s: float = 0.0
     """Than its count, the cart may be going."""
-    stands: bool = False
+    stood_ticks: int = 0
 
     @property
     def is_calm(self) -> bool:
-        return self.stands and self.ticks > SPAN_TICKS and not self.was_lively
+        return self.stood_ticks > 0 and self.ticks > SPAN_TICKS and not self.was_lively
 
     @property
-    def unseen(self) -> tuple[float, float]:
-        """How much further and faster than its count the cart may be going."""
-        share = self.evidence.lost_share
-        astray_m = self.evidence.likely_m + share * (self.forth_m if share > 0 else self.back_m)
-        return MARGIN * astray_m, self.faster_m_s
+    def astray_m(self) -> Range:
+        (low_m, high_m), share = self.evidence.astray_m, self.evidence.lost_share
+        return low_m + min(share, 0.0) * self.back_m, high_m + max(share, 0.0) * self.forth_m
 
     @property
     def has_worked(self) -> bool:
@@ -90,7 +109,7 @@ class OneWaySlip(Struct):
         """The first model gives the pole its say on the probe."""
         (_, speed_m_s, angle_rad, _), share = from_upright(reading.raw, zero_rad), self.evidence.lost_share
         self.faster_m_s = abs(share) * speed_m_s * (share * speed_m_s > 0)
-        self.stands = abs(angle_rad) < STANDING_RAD
+        self.stood_ticks = self.stood_ticks + 1 if abs(angle_rad) < STANDING_RAD else 0
         self.was_lively |= abs(speed_m_s + self.faster_m_s) > LIVELY_M_S or bool(model and not self.had_model)
         self.ticks, self.had_model = self.ticks + 1, bool(model)
         if not self.was_lively:
@@ -103,7 +122,9 @@ class OneWaySlip(Struct):
         if (span := self.span) and (by_drive := span.by_drive):
             new_share, new_m = min(self.ticks / SPAN_TICKS, 1.0), (self.forth_m, self.back_m)
             self.ticks, self.was_lively, self.forth_m, self.back_m, self.span = 0, False, 0.0, 0.0, None
-            return self.evidence.weigh(span.by_pole(by_drive), by_drive, new_share, span.travel_m, new_m)
+            by_pole, has_stood = span.by_pole(by_drive) if model else UNKNOWN, self.stood_ticks > SPAN_TICKS
+            cause = self.evidence.weigh(by_pole, by_drive, new_share, span.travel_m, new_m, has_stood)
+            return cause or span.gross_fault(by_drive)
         motion = history.bridged(SPAN_TICKS)
         with contextlib.suppress(PoorData):
             if span is None:
@@ -113,7 +134,8 @@ class OneWaySlip(Struct):
                     fit.refine()
             else:
                 span.by_drive = span.drive_fit.refine() if span.drive_fit else UNKNOWN
-                if model:
-                    span.window_s = window_for(noise_rad / model.pole_per_m)
-                    span.columns = slip_columns(motion, model.pole_per_m, zero_rad, span.window_s)
+                if model or abs(span.by_drive.size) > GROSS_SLIP:
+                    pole_per_m = model.pole_per_m if model else USUAL_POLE_PER_M
+                    span.window_s = window_for(noise_rad / pole_per_m)
+                    span.columns = slip_columns(motion, pole_per_m, zero_rad, span.window_s)
         return None

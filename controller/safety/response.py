@@ -15,6 +15,7 @@ from controller.safety.drift import Drift
 from controller.safety.lost_counts import LostCounts
 from controller.safety.lost_steps import LostSteps
 from controller.safety.one_way_slip import OneWaySlip
+from controller.safety.slip import Range
 from controller.safety.stall import Stall
 from controller.safety.still_cart import StillCart, moved_unseen
 from controller.safety.still_pole import DOUBT_TICKS, StillPole
@@ -92,13 +93,17 @@ class ResponseChecks(Struct):
         return self.slip.has_worked or self.lost_steps.has_worked
 
     @property
-    def unseen(self) -> list[tuple[float, float]]:
-        """How much further and faster than its count the cart may be going, by each check that doubts it.
+    def astray_m(self) -> Range:
+        """By a slip or a stall that is not proved. That is set aside under a pole that stands calmly, since
+        the cart could only creep into a stop."""
+        lows_m, highs_m = zip(self.slip.astray_m, self.lost_steps.astray_m, strict=True)
+        return (0.0, 0.0) if self.slip.is_calm else (min(lows_m), max(highs_m))
 
-        Under a pole that stands calmly old doubts are set aside, since the cart could only creep into a stop.
-        """
-        lasting = [self.slip.unseen, *((astray_m, 0.0) for astray_m in self.lost_steps.astray_m)]
-        return [self.cart.unseen, *self.lost_counts.unseen, *([] if self.slip.is_calm else lasting)]
+    @property
+    def unseen(self) -> list[tuple[float, float]]:
+        """How much further and faster than its count the cart may be going, by each check that doubts it."""
+        lasting = [(astray_m, self.slip.faster_m_s) for astray_m in self.astray_m]
+        return [self.cart.unseen, *self.lost_counts.unseen, *lasting]
 
     def note_coast(self, coast_s: float) -> None:
         self.cart.coast_s = coast_s

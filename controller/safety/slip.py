@@ -23,6 +23,8 @@ class Slip(NamedTuple):
 UNKNOWN = Slip(0.0, math.inf)
 Travel = tuple[float, float]
 """As counted, to the positive and to the negative side."""
+Range = tuple[float, float]
+"""How far the cart may be beyond its count, to the negative and to the positive side."""
 
 
 def travel_m(motion: Motion) -> Travel:

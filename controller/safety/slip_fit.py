@@ -11,7 +11,7 @@ import numpy as np
 from controller.codec import Array
 from controller.model.fit import NOISY_WINDOW_S
 from controller.model.history import Motion
-from controller.model.regression import hann, regress
+from controller.model.regression import Regression, hann, regress
 from controller.model.rows import Rows
 from controller.protocol.messages import PERIOD_S
 from controller.safety.slip import Slip
@@ -26,18 +26,37 @@ MOST_SCALE_ERROR = 0.3
 PUSH_ERROR = 1.2
 """Of the square of a slip in which the pole feels less than is counted. It feels much less while the cart
 answers a push, and the fits that see one push must not add up to a proof."""
+GROSS_FACTOR = 2.5
+GROSS_PRIOR = [30.0, 3.0, 30.0, 1.0, 0.1]
+"""The first five of PRIOR, for a model that may be made of a slipping count, or be none."""
+
+
+def grossness(columns: Array, side: float, window_s: float) -> float:
+    """In standard errors, how surely the pole feels GROSS_FACTOR times the counted motion to this side.
+
+    A free pole answers gravity and the cart alike, so this needs no model.
+    """
+    terms, target = columns[:, : len(GROSS_PRIOR)], columns[:, -1]
+    fit = regress(terms, target, GROSS_PRIOR, [], hann(window_s, PERIOD_S))
+    shares = np.array([side, -GROSS_FACTOR, 1.0])
+    error = math.sqrt(abs(shares @ fit.covariance[:3, :3] @ shares)) * _misfit(terms, target, fit)
+    return float(shares @ fit.values[:3] + 1 - GROSS_FACTOR) / error
+
+
+def _misfit(terms: Array, target: Array, fit: Regression) -> float:
+    """A slip explains every row, and a push does not. So the rows that the fit drops count in the error."""
+    left = target - terms @ fit.values
+    return max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
 
 
 def fit_slip(columns: Array, window_s: float = WINDOW_S) -> Slip:
-    """A slip explains every row, and a push does not. So the rows that the fit drops count in the error."""
     terms, target = columns[:, :-1], columns[:, -1]
     fit = regress(terms, target, PRIOR, [], hann(window_s, PERIOD_S))
     slip, gravity, cart = fit.values[:3].tolist()
     right, slower, faster = 1 + gravity, 1 + cart - abs(slip), 1 + cart + abs(slip)
     if slower < 0 or min(abs(slower - right), abs(faster - right)) > MOST_SCALE_ERROR * right:
         return Slip(slip, math.inf)
-    left = target - terms @ fit.values
-    error = fit.error(0) * max(math.sqrt(left @ left / len(left)) / fit.residual, 1.0)
+    error = fit.error(0) * _misfit(terms, target, fit)
     scale = max(1 + cart - gravity, 1.0)
     return Slip(slip / scale, max(error, PUSH_ERROR * slip**2 * (cart < gravity)) / scale)
 

@@ -11,8 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 from controller import api
+from controller.control.activities.balance import Balance
 from controller.control.controller import Controller
 from controller.control.signals import Request
+from controller.model import tracker
+from controller.model.fit import fit_model
 from controller.rig import Track, load_rig
 from controller.safety.still_pole import DOUBT_TICKS
 from tests.board.wire import require_emulator
@@ -299,9 +302,25 @@ def test_a_count_that_stops_off_centre_in_the_probe_does_not_have_the_cart_drive
     assert run.summary["fault"]["code"] == "NO_MOTION" and not touches_an_end_stop(run)
 
 
-def test_a_fit_that_misses_a_wide_dead_band_raises_no_stall():
+def test_a_fit_that_misses_a_wide_dead_band_raises_no_stall(monkeypatch):
+    misses = iter([{"gain_m_s2": 3.0, "drag_per_s": 0.0, "friction_m_s2": 0.0, "delay_ticks": 2.0}])
+
+    def missing(*arguments):
+        fit = yield from fit_model(*arguments)
+        return fit._replace(model=replace(fit.model, **next(misses, {})))
+
+    monkeypatch.setattr(tracker, "fit_model", missing)
     run = simulate(awkward_rig(44035), seed=44035, start="upright", hold_ticks=150, max_ticks=3000)
-    assert run.held and "dead band 0%" in run.texts("learning")[1]
+    assert run.held and any("dead band 0%" in text for text in run.texts("learning"))
+
+
+@pytest.mark.parametrize(("seed", "asymmetry"), [(2896, -0.4), (3029, -0.55), (3071, -0.65)])
+def test_a_wide_dead_band_that_differs_by_direction_still_gives_the_motors_gain(seed, asymmetry):
+    rig = vary(awkward_rig(seed), friction_asymmetry=asymmetry)
+    model, physics = simulate(rig, seed=seed, max_ticks=400).controller.tracker.model, rig.physics
+    assert "dead band" in rig.name
+    true_m_s2 = physics.max_force_n / (physics.cart_mass_kg + physics.pole_mass_kg)
+    assert model.gain_m_s2 == pytest.approx(true_m_s2, rel=0.3)
 
 
 def test_a_bridge_that_coasts_between_pulses_is_kept_within_the_speed_limit():
@@ -433,6 +452,69 @@ def test_a_count_that_loses_most_of_the_travel_is_found_before_the_cart_meets_a_
 def test_a_slip_that_a_noisy_pole_cannot_prove_still_keeps_the_cart_off_the_stops(seed, when, share):
     rig, observers = parts_rig(seed, "brushed", "analog"), spoiling(when, "cart", "slips", share)
     assert not touches_an_end_stop(simulate(rig, observers=observers, seed=seed, max_ticks=when + 500))
+
+
+@pytest.mark.parametrize(("seed", "when", "share"), [(2638, 124, -0.08), (2649, 48, -0.11), (2768, 351, 0.1)])
+def test_nor_does_one_that_looks_like_an_uneven_motor_in_a_long_swing_up(seed, when, share):
+    rig, observers = parts_rig(seed, "brushed", "analog"), spoiling(when, "cart", "slips", share)
+    run = simulate(rig, observers=observers, seed=seed, hold_ticks=200, max_ticks=1600)
+    assert not touches_an_end_stop(run)
+
+
+@pytest.mark.parametrize(
+    ("seed", "when", "share"), [(2607, 59, 0.73), (2642, 101, -0.96), (2647, 93, 0.86), (2691, 22, -0.91)]
+)
+def test_a_probe_does_not_follow_a_count_that_has_all_but_stopped_one_way(seed, when, share):
+    rig = with_sensor(awkward_rig(seed), "analog", random.Random(seed))
+    run = simulate(rig, observers=spoiling(when, "cart", "slips", share), seed=seed, max_ticks=700)
+    assert run.summary["fault"]["code"] == "COUNT_JUMP" and not touches_an_end_stop(run)
+
+
+def narrowed(astray_m, **settings):
+    """A sound rig whose fence is told, once there is a model, that the count may be astray."""
+
+    def tell(run):
+        checks, tracker = run.controller.checks, run.controller.tracker
+        return [lambda *_: tracker.model and setattr(checks.lost_steps, "astray_m", astray_m)]
+
+    return simulate("belt", observers=tell, keep_reports=True, **settings)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_swing_up_and_its_catch_use_the_middle_of_the_room_that_the_fence_leaves(side):
+    run = narrowed(tuple(sorted((0.0, side * 0.3))), hold_ticks=100, max_ticks=1500)
+    swung_m = [side * each.state.position_m for each in run.reports if each.mode in ("swinging", "balancing")]
+    assert run.held and max(swung_m) < 0.04 and -0.2 < np.mean(swung_m) < -0.1
+
+
+@pytest.mark.parametrize(("astray_m", "aside_m"), [(0.15, 0.0), (0.22, 0.0625), (0.36, 0.18)])
+def test_a_standing_cart_leaves_its_target_only_when_the_fence_closes_in_on_it(astray_m, aside_m):
+    run = narrowed((0.0, astray_m), policy=learned_policy(), start="upright", max_ticks=160, max_trials=1)
+    controller, lively = run.controller, Balance()
+    controller.checks.slip.ticks = 1
+    for _ in range(300):
+        lively.learn(controller._now(controller.reading), 0.0, False)
+    assert lively.aim_m == pytest.approx(-aside_m)
+
+
+@pytest.mark.parametrize("seed", [2603, 2605, 2609])
+def test_a_noisy_rig_whose_motor_is_a_little_weaker_one_way_keeps_standing(seed):
+    def weaken(run):
+        advance = run.plant.world.advance
+        run.plant.world.advance = lambda duty: advance(0.93 * duty if duty and duty < 0 else duty)
+        return []
+
+    run = simulate(parts_rig(seed, "brushed", "analog"), seed=seed, observers=weaken, max_ticks=6000)
+    assert run.held and run.controller.checks.slip.astray_m == pytest.approx((0, 0), abs=0.05)
+
+
+def test_a_run_that_gives_up_for_want_of_room_says_so():
+    assert "kept 0.66 m of the track clear" in narrowed((-0.33, 0.33), max_ticks=9000).summary["reason"]
+    assert "track clear" not in narrowed((-0.17, 0.0), max_trials=0).summary["reason"]
+
+
+def test_a_study_goes_on_in_the_middle_of_that_room():
+    assert narrowed((0.0, 0.5), max_ticks=1500).texts("mode").count("swinging") > 1
 
 
 @pytest.mark.parametrize(("sensor", "times"), [("analog", 1), ("as5600", 0)])

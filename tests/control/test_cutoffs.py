@@ -219,7 +219,7 @@ def test_a_dead_motor_is_found_across_short_upright_trials():
 
 
 @pytest.mark.parametrize("rig", ["belt", "light", "short-track"])
-@pytest.mark.parametrize("when", [300, 640, 910, 1270])
+@pytest.mark.parametrize("when", [300, 725, 910, 1270])
 def test_a_dead_pole_encoder_is_not_taken_for_a_standing_pole(rig, when):
     frozen = tampering(lambda s, first: replace(s, pole_counts=first.pole_counts), when)
     run = balance(rig, policy=learned_policy(rig), plant=frozen, max_ticks=3000)

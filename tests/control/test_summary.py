@@ -24,7 +24,8 @@ def test_steadiness_covers_only_the_standing():
     summary = simulate("belt", hold_ticks=400, max_ticks=6000, observers=watch).summary
     stood = list(itertools.takewhile(lambda angle: abs(angle) <= 15, reversed(true_deg)))
     assert 400 <= len(stood) < 1000
-    assert summary["rms_angle_deg"] == pytest.approx(math.hypot(*stood) / len(stood) ** 0.5, rel=0.1)
+    counted = true_deg[-round(100 * summary["upright_s"]) :]  # one sample at 15° makes a tenth of it
+    assert summary["rms_angle_deg"] == pytest.approx(math.hypot(*counted) / len(counted) ** 0.5, rel=0.03)
     assert (summary["upright_s"], summary["falls"]) == (pytest.approx(len(stood) / 100, abs=0.1), 0)
     assert 0 < summary["rms_duty"] < 0.5
 

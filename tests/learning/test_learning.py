@@ -76,7 +76,17 @@ def test_a_saved_policy_swings_up_as_soon_as_its_model_is_confirmed():
     run = simulate("belt", policy=learned_policy(start="hanging"), freeze=True, hold_ticks=300, max_trials=1)
     assert run.held and run.texts("mode") == ["probing", "studying", "swinging", "balancing"]
     assert run.texts("learning") == ["The policy's model fits this rig"]
-    assert next(tick for tick, event in run.events if event.text == "swinging") < 160
+    assert next(tick for tick, event in run.events if event.text == "swinging") < 120
+
+
+def test_it_takes_a_full_probe_to_refuse_a_policys_model():
+    run = simulate(vary("belt", max_force_n=6.0), policy=learned_policy(start="hanging"), max_ticks=400)
+    assert [text for text in run.texts("learning") if "policy's model" in text] == [
+        "No new model: a short probe has left the policy's model in doubt",
+        "The policy's model does not fit this rig",
+    ]
+    begun, ended = [tick for tick, event in run.events if event.text in ("probing", "studying")][2:4]
+    assert ended - begun == 130
 
 
 def test_a_policy_learned_upright_needs_no_new_model_to_swing_up():

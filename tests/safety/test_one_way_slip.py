@@ -11,9 +11,11 @@ from controller import codec
 from controller.model.dynamics import State
 from controller.model.history import UNSEEN, History
 from controller.rig import GRAVITY_M_S2
+from controller.safety import one_way_slip
 from controller.safety.one_way_slip import OneWaySlip, SlipFits
 from controller.safety.slip import UNKNOWN, Slip
 from controller.safety.slip_evidence import SlipEvidence
+from controller.safety.slip_fit import slip_columns
 from tests.safety.scripts import MODEL, Step, both_ways, readings
 
 [(_, READING)] = readings([Step()])
@@ -104,6 +106,35 @@ def test_with_no_model_only_the_drive_is_asked():
     assert weighed(last(lost=0.2))[1] == UNKNOWN
 
 
+@both_ways
+@pytest.mark.parametrize("model", [None, replace(MODEL, pole_per_m=0.9)])
+def test_a_gross_slip_is_named_with_no_model_or_a_wrong_one(way, model):
+    check, history = OneWaySlip(ticks=100), last(lost=0.92, way=way, driven=True)
+    *_, cause = (tick(check, 1.0, history, model) for _ in range(3))
+    assert cause.code == "COUNT_JUMP"
+    assert f"2.5 times as far to the {'positive' if way > 0 else 'negative'} side" in cause.message
+
+
+@both_ways
+@pytest.mark.parametrize(("lost", "is_asked"), [(0.42, False), (0.48, True)])
+def test_with_no_model_the_pole_is_asked_only_about_a_gross_slip(way, lost, is_asked):
+    check, history = OneWaySlip(ticks=100), last(lost=lost, way=way, driven=True)
+    for _ in range(2):
+        tick(check, 1.0, history, None)
+    assert (check.span.columns is not None) == is_asked
+    assert tick(check, 1.0, history, None) is None and check.evidence.sums[0, 0] == 0
+
+
+@both_ways
+def test_a_gross_slip_takes_both_witnesses(way, monkeypatch):
+    fits = SlipFits((0.0, 0.0), columns=slip_columns(last(lost=0.92, way=way).latest(), 4.0, 0.0))
+    assert [bool(fits.gross_fault(Slip(way * size, 9.0))) for size in (0.31, 0.3, -0.9)] == [1, 0, 0]
+    assert SlipFits((0.0, 0.0)).gross_fault(Slip(way * 0.9, 0.0)) is None
+    for sureness in 2.5, 2.51:
+        monkeypatch.setattr(one_way_slip, "grossness", lambda *_, sureness=sureness: sureness)
+        assert bool(fits.gross_fault(Slip(way * 0.9, 0.0))) == (sureness > 2.5)
+
+
 def test_wild_reads_of_the_angle_do_not_spoil_the_fits():
     pole, drive, *_ = weighed(last(lost=0.2, driven=True, unseen=range(9, 150, 20)))
     assert (pole.size, drive.size) == approx((0.2 / 1.8,) * 2, rel=0.05)
@@ -158,6 +189,14 @@ def test_a_check_that_begins_with_a_model_fits_what_came_before():
     assert check.was_lively
 
 
+@pytest.mark.parametrize(("ticks", "has_stood"), [(150, False), (151, True)])
+def test_the_evidence_is_told_whether_the_pole_has_stood_for_a_whole_span(ticks, has_stood):
+    check = OneWaySlip(had_model=True, ticks=100, evidence=Noting())
+    for angle_rad, speed_m_s in [(0, 0)] * 9 + [(1, 0)] + [(0, 0)] * (ticks - 3) + [(0, 1)] * 3:
+        tick(check, speed_m_s, angle_rad=angle_rad)
+    assert check.evidence.calls[0][-1] == has_stood
+
+
 def test_it_says_in_which_ticks_it_has_worked():
     check = OneWaySlip(ticks=21)
     assert not OneWaySlip().has_worked
@@ -179,19 +218,16 @@ def test_a_fit_in_hand_survives_a_snapshot(ticks):
         tick(check, 1.0, history)
     restored = codec.decode(codec.encode(check), OneWaySlip)
     causes = [[tick(each, 1.0, history) for _ in range(3 - ticks)] for each in (check, restored)]
-    assert causes[0] == causes[1] and causes[0][-1] and check.unseen == restored.unseen
+    assert causes[0] == causes[1] and causes[0][-1] and check.astray_m == restored.astray_m
 
 
 @both_ways
 def test_a_believed_slip_is_carried_on_between_fits_in_its_own_direction(way):
-    check = OneWaySlip(had_model=True, evidence=SlipEvidence(likely_m=way * 0.05, lost_share=way * 0.5))
-    assert check.unseen == approx((way * 0.07, 0))
-    tick(check, way * 0.053)
-    assert check.unseen == approx((way * 0.07, way * 0.0265))
-    tick(check, way * 0.054)
-    assert check.unseen == approx((way * 1.4 * 0.05027, way * 0.027))
-    tick(check, way * -1.0)
-    assert check.unseen == approx((way * 1.4 * 0.05027, 0))
+    check = OneWaySlip(had_model=True, evidence=SlipEvidence(astray_m=(-0.05, 0.05), lost_share=way * 0.5))
+    for speed_m_s, further_m, faster_m_s in (0.053, 0, 0.0265), (0.054, 0.00027, 0.027), (-1.0, 0.00027, 0):
+        tick(check, way * speed_m_s)
+        assert check.astray_m == approx(sorted([-way * 0.05, way * (0.05 + further_m)]))
+        assert check.faster_m_s == approx(way * faster_m_s)
 
 
 @both_ways

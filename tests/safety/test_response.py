@@ -275,14 +275,15 @@ def test_the_count_is_held_against_the_duty_that_the_cart_has_felt(delay, steps)
 
 def doubting():
     checks = ResponseChecks.of(RIG)
-    checks.slip.evidence.likely_m, checks.lost_counts.positive = -0.1, Loss(30.0, 0.2)
+    checks.slip.evidence.astray_m, checks.lost_counts.positive = (-0.1, 0.01), Loss(30.0, 0.2)
     checks.lost_steps.settled_m, checks.lost_steps.astray_m = (-0.01, 0.02), (-0.03, 0.04)
     return checks
 
 
 def test_each_check_that_doubts_the_count_tells_the_fence():
     checks = doubting()
-    assert checks.unseen == [(0, 0), (0.2, 0), (-0.1 * 1.4, 0), (-0.03, 0), (0.04, 0)]
+    checks.slip.faster_m_s = 0.3
+    assert checks.unseen == [(0, 0), (0.2, 0), (-0.1, 0.3), (0.04, 0.3)]
     assert "pole agree" in first_fault(lambda *pair: checks.check(*pair, MODEL), [Step(3, 1)] * 3).message
 
 
@@ -298,15 +299,15 @@ def test_lost_counts_are_named_by_which_count_has_stopped(cart_ticks, pole_ticks
 
 def test_a_cart_under_a_calmly_standing_pole_has_the_whole_track():
     checks = doubting()
-    checks.slip.stands, checks.slip.ticks = True, 999
-    assert checks.unseen == [(0, 0), (0.2, 0)]
+    checks.slip.stood_ticks, checks.slip.ticks = 1, 999
+    assert checks.unseen == [(0, 0), (0.2, 0), (0, 0), (0, 0)]
 
 
 def test_doubts_of_the_count_outlast_a_stop_but_not_homing():
     kept = doubting().rearmed(is_zeroed=True)
-    assert kept.unseen == [(0, 0), (-0.1 * 1.4, 0), (-0.01, 0), (0.02, 0)]
+    assert kept.unseen == [(0, 0), (-0.1, 0), (0.02, 0)]
     assert kept.lost_steps.settled_m == (-0.01, 0.02)
-    assert doubting().rearmed(is_zeroed=False).unseen == [(0, 0)] * 4
+    assert doubting().rearmed(is_zeroed=False).unseen == [(0, 0)] * 3
 
 
 @pytest.mark.parametrize(("status", "travel_m"), [(ZEROED, 0.025), (0, 0)])

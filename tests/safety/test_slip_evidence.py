@@ -11,8 +11,8 @@ from controller.safety.slip_evidence import SlipEvidence
 from tests.safety.scripts import both_ways
 
 
-def weigh(evidence, pole=UNKNOWN, drive=UNKNOWN, share=0.25):
-    return evidence.weigh(pole, drive, share, (1.0, 2.0), (0.1, 0.2))
+def weigh(evidence, pole=UNKNOWN, drive=UNKNOWN, share=0.25, has_stood=True):
+    return evidence.weigh(pole, drive, share, (1.0, 2.0), (0.1, 0.2), has_stood)
 
 
 def by_pole(size, weight):
@@ -23,8 +23,10 @@ def by_drive(size, weight):
     return Slip(size, math.sqrt(0.25 / weight - 0.017**2))
 
 
-def astray_m(slip, fits=1):
-    return float(lost_share(slip)) * (0.9 + fits / 10) * (1 if slip > 0 else 2)
+def astray_m(by_pole=0.0, by_drive=0.0, fits=1):
+    """The fence's range for these slips."""
+    shares = 1.4 * lost_share(by_pole), 1.1 * lost_share(by_drive)
+    return 2 * min(0, *shares) * (0.9 + fits / 10), max(0, *shares) * (0.9 + fits / 10)
 
 
 @both_ways
@@ -64,9 +66,9 @@ def test_short_of_proof_the_cart_is_taken_to_be_astray_by_the_likely_slip_of_its
     """Each fit is as sure as the prior, so one is believed by half, and two by two thirds."""
     evidence = SlipEvidence()
     weigh(evidence, by_pole(way * 0.06, 400))
-    assert evidence.likely_m == approx(astray_m(way * 0.03))
+    assert evidence.astray_m == approx(astray_m(way * 0.03))
     weigh(evidence, by_pole(way * 0.06, 400))
-    assert (evidence.likely_m, evidence.lost_share) == approx((astray_m(way * 0.04, 2), 0))
+    assert evidence.astray_m == approx(astray_m(way * 0.04, fits=2)) and evidence.lost_share == 0
 
 
 @both_ways
@@ -74,26 +76,39 @@ def test_the_start_that_would_put_the_cart_furthest_astray_is_the_one_allowed_fo
     evidence = SlipEvidence()
     weigh(evidence, by_pole(-way * 0.01, 400))
     weigh(evidence, by_pole(way * 0.08, 400))
-    assert evidence.likely_m == approx(astray_m(way * 0.04))
+    assert evidence.astray_m == approx(astray_m(way * 0.04))
 
 
 @both_ways
-def test_the_drive_is_believed_once_it_shows_more_than_a_motor_might_and_else_is_a_hint(way):
-    variance = 0.06**2 + 0.02**2 + 1 / 400
-    for share in 1.001, 0.999:
-        slip, evidence = way * share * math.sqrt(variance), SlipEvidence()
-        assert weigh(evidence, drive=by_drive(slip * 400 / 399, 399)) is None
-        likely = slip if share > 1 else slip * 0.05**2 / (variance + 0.05**2)
-        assert evidence.likely_m == approx(astray_m(likely))
-        assert evidence.lost_share == approx(lost_share(slip) * (share > 1))
+def test_if_the_two_witnesses_point_opposite_ways_both_are_allowed_for(way):
+    weigh(evidence := SlipEvidence(), by_pole(way * 0.06, 400), by_drive(-way * 0.05 * 800 / 799, 799))
+    assert evidence.astray_m == approx(astray_m(way * 0.03, -way * 0.05))
+    assert evidence.lost_share == approx(lost_share(-way * 0.05))
 
 
 @both_ways
-@pytest.mark.parametrize(("support", "is_believed"), [(-1.51, False), (-1.49, True), (2.49, True)])
+@pytest.mark.parametrize(("errors", "belief"), [(2, 1), (1.001, 1), (0.999, 0.999**2), (0.5, 0.25)])
+def test_the_drive_is_believed_in_full_beyond_its_standard_error(way, errors, belief):
+    slip, evidence = way * errors * math.sqrt(0.02**2 + 1 / 400), SlipEvidence()
+    assert weigh(evidence, drive=by_drive(slip * 400 / 399, 399)) is None
+    assert evidence.astray_m == approx(astray_m(by_drive=belief * slip))
+    assert evidence.lost_share == approx(lost_share(slip) * (belief == 1))
+
+
+@both_ways
+@pytest.mark.parametrize(("support", "is_believed"), [(-2.51, False), (-2.49, True), (2.49, True)])
 def test_the_pole_refutes_the_drive(way, support, is_believed):
     evidence, felt = SlipEvidence(), way * (support / (0.2 * 100) + 0.1)
     assert weigh(evidence, by_pole(felt, 100), by_drive(way * 0.2 * 400 / 399, 399)) is None
-    assert evidence.likely_m == approx(astray_m(way * 0.2 if is_believed else felt / 5))
+    assert evidence.astray_m == approx(astray_m(felt / 5, way * 0.2 * is_believed))
+
+
+@both_ways
+@pytest.mark.parametrize(("errors", "is_named"), [(1.001, True), (0.999, False)])
+def test_what_an_uneven_motor_might_show_needs_the_poles_full_proof(way, errors, is_named):
+    slip = way * errors * math.sqrt(0.06**2 + 0.02**2 + 1 / 400)
+    pole = by_pole(2.6 / (slip * 400) + slip / 2, 400)
+    assert bool(weigh(SlipEvidence(), pole, by_drive(slip * 400 / 399, 399))) == is_named
 
 
 @both_ways
@@ -116,14 +131,33 @@ def test_what_the_drive_showed_before_a_start_is_taken_for_the_motors(way):
     assert evidence.lost_share == approx(lost_share(-way * (0.1 + motors) * 399 / 400))
 
 
-def test_a_believed_slip_is_remembered_from_its_start_until_it_ends():
+def test_a_slip_that_is_usual_for_a_motor_is_allowed_for_at_first_and_then_taken_for_the_motors():
+    evidence = SlipEvidence()
+    for _ in range(24):
+        weigh(evidence, drive=by_drive(0.06, 500))
+    assert evidence.astray_m == approx(astray_m(by_drive=0.06, fits=24), rel=1e-3)
+    for _ in range(24):
+        weigh(evidence, drive=by_drive(0.06, 500))
+    assert evidence.astray_m == approx((0, 0), abs=0.01)
+
+
+@pytest.mark.parametrize(("slip", "kept_fits"), [(0.03, 28), (0.022, 42), (0.019, 24)])
+def test_while_the_pole_is_down_that_takes_a_quarter_of_a_metre(slip, kept_fits):
+    evidence, furthest_m = SlipEvidence(), 0.0
+    for _ in range(80):
+        weigh(evidence, drive=by_drive(slip, 800), has_stood=False)
+        furthest_m = max(furthest_m, evidence.sums[0, 4] + 0.1)
+    assert furthest_m == approx(0.9 + kept_fits / 10)
+
+
+def test_a_greater_one_is_remembered_from_its_start_until_it_ends():
     evidence = SlipEvidence()
     for _ in range(60):
         weigh(evidence, drive=by_drive(0.1, 500))
-    assert evidence.likely_m == approx(astray_m(0.1, 60), rel=1e-3)
+    assert evidence.astray_m == approx(astray_m(by_drive=0.1, fits=60), rel=1e-3)
     for _ in range(100):
         weigh(evidence, drive=by_drive(0.0, 500))
-    assert evidence.sums[0, 4] < 0.9 + 100 / 10 and evidence.likely_m <= 0
+    assert evidence.sums[0, 4] < 0.9 + 100 / 10 and evidence.astray_m[1] == 0
 
 
 @both_ways
@@ -137,5 +171,5 @@ def test_but_not_if_the_next_start_puts_the_cart_much_further_astray(way, share,
 
 def test_nothing_is_astray_at_first_or_after_fits_that_say_nothing():
     evidence = SlipEvidence()
-    assert (evidence.likely_m, evidence.lost_share) == (0, 0)
-    assert weigh(evidence, Slip(5.0, math.inf), Slip(5.0, math.inf)) is None and evidence.likely_m == 0
+    assert (*evidence.astray_m, evidence.lost_share) == (0, 0, 0)
+    assert weigh(evidence, Slip(5.0, math.inf), Slip(5.0, math.inf)) is None and evidence.astray_m == (0, 0)

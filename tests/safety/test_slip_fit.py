@@ -8,7 +8,7 @@ from pytest import approx
 
 from controller.model.history import History
 from controller.rig import GRAVITY_M_S2
-from controller.safety.slip_fit import each_way_m_s2, fit_slip, slip_columns, window_for
+from controller.safety.slip_fit import each_way_m_s2, fit_slip, grossness, slip_columns, window_for
 
 
 def test_a_belt_that_a_whirling_pole_stretches_is_no_slip():
@@ -85,6 +85,31 @@ def test_a_count_that_runs_ahead_of_the_pole_may_be_a_cart_that_answers_a_push(s
     columns[:, :3] = np.sin(np.outer(np.arange(100), [1, 2, 3]))
     columns[:, -1] = columns[:, :3] @ [slip, 0, cart]
     assert fit_slip(columns) == approx((slip / max(1 + cart, 1), least), abs=1e-3)
+
+
+def feeling(forth, back, pole=1.0, noise=0.05):
+    """The true speeds over the counted ones, and the pole's true constant over the model's."""
+    columns = np.zeros((100, 12))
+    columns[:, :3] = np.sin(np.outer(np.arange(100), [1, 2, 3]))
+    columns[:, -1] = columns[:, :3] @ [pole * (forth - back) / 2, pole - 1, pole * (forth + back) / 2 - 1]
+    columns[:, -1] += noise * np.sin(0.5 * np.arange(100))
+    return columns
+
+
+@pytest.mark.parametrize("pole", [0.3, 1.0, 4.0])
+@pytest.mark.parametrize(("times", "is_gross"), [(2.45, False), (2.55, True), (30, True)])
+def test_a_slip_is_gross_if_the_pole_feels_two_and_a_half_times_the_count(pole, times, is_gross):
+    forth, back = feeling(times, 1, pole, 0.001), feeling(1, times, pole, 0.001)
+    assert (grossness(forth, 1, 0.21) > 0) == is_gross == (grossness(back, -1, 0.21) > 0)
+    assert grossness(forth, -1, 0.21) < 0 > grossness(back, 1, 0.21)
+
+
+def test_that_is_in_standard_errors_which_rows_that_it_drops_make_larger():
+    columns = feeling(3.5, 1, noise=0.2)
+    error = 0.2 / math.sqrt(100) * math.sqrt((1 + 2.5**2 + 1) * 22 * 2 / 3)
+    assert grossness(columns, 1, 0.21) == approx(1 / error, rel=0.1)
+    columns[40:45, -1] += 10
+    assert grossness(columns, 1, 0.21) < 0.1 / error
 
 
 def test_each_way_is_the_gentler_of_the_two_directions():

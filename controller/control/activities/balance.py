@@ -29,13 +29,14 @@ class Balance(Activity):
     braking: bool = False
 
     def begin(self, now: Now) -> None:
+        self.aim_m = now.middle_m if _catches(now) else 0.0
         self._hand_over_model(now)
         now.learner.begin_trial()
 
     def fall_rad(self, now: Now) -> float:
         if now.settings.learner_swings:
             return math.inf
-        return CATCHING_RAD if now.trainer.swings and now.learner.catches else UPRIGHT_RAD
+        return CATCHING_RAD if _catches(now) else UPRIGHT_RAD
 
     def act(self, now: Now) -> float:
         duty = now.learner.act(self._seen(now), now.learning)
@@ -77,7 +78,7 @@ class Balance(Activity):
     def learn(self, now: Now, sent_duty: float, failed: bool) -> Lesson:
         seen, lesson = self._seen(now), Lesson()
         step_m = TARGET_SPEED_PER_S * now.rig.position_limit_m * PERIOD_S
-        was_m, self.aim_m = self.aim_m, clip(now.target_m, self.aim_m - step_m, self.aim_m + step_m)
+        was_m, self.aim_m = self.aim_m, clip(_goal_m(now), self.aim_m - step_m, self.aim_m + step_m)
         self._hand_over_model(now)
         if self.last is not None and now.reading.moved_ticks == 1:
             # A moving aim is no part of the model, so it would mislead a learner that uses one.
@@ -90,8 +91,7 @@ class Balance(Activity):
         now.learner.end_trial(fell=True)
         self._hand_over_model(now)
         if now.learner.uses_model:
-            caught = now.trainer.swings and now.learner.catches
-            now.trainer.note_fall(self.ticks, now.learning, NOT_HELD if caught else None)
+            now.trainer.note_fall(self.ticks, now.learning, NOT_HELD if _catches(now) else None)
 
     def _seen(self, now: Now) -> State:
         position, speed, angle, rate = now.state if now.learner.uses_estimate else now.measured
@@ -102,3 +102,14 @@ class Balance(Activity):
             now.tracker.restore(earlier)
         if now.tracker.model is not None:
             now.learner.follow(now.tracker.model, excited=bool(now.tracker.excitation.level))
+
+
+def _goal_m(now: Now) -> float:
+    """The operator's target, unless the fence has closed in on it by half of the position limit."""
+    aside_m = clip(2 * abs(now.middle_m) - now.rig.position_limit_m / 2, 0.0, abs(now.middle_m))
+    return now.target_m + math.copysign(aside_m, now.middle_m)
+
+
+def _catches(now: Now) -> bool:
+    """Whether the learner takes the pole straight from the swing-up."""
+    return now.trainer.swings and now.learner.catches

@@ -11,7 +11,7 @@ from controller.control.signals import Mode, Settings
 from controller.control.training import Need, Trainer
 from controller.learning.learner import BaseLearner, Lesson
 from controller.learning.swing import Swing
-from controller.model.dynamics import Model, State
+from controller.model.dynamics import Model, State, clip
 from controller.model.tracker import Tracker
 from controller.protocol.faults import Fault
 from controller.protocol.messages import Action, Command
@@ -21,6 +21,8 @@ from controller.sensing.encoders import Reading
 
 CATCHING_RAD = math.radians(35)
 """A swing-up hands over outside 15 degrees, so its catch gets more room."""
+FURTHEST_MIDDLE = 0.75
+"""Of the position limit."""
 
 
 class Trigger(StrEnum):
@@ -72,11 +74,28 @@ class Now(Struct, frozen=True, gc=False):
         """A loaded model is confirmed with the pole as it is, so that nobody has to lift it twice."""
         return self.settings.start == "upright" and self.tracker.loaded is None
 
+    @property
+    def probes_briefly(self) -> bool:
+        """From hanging, a short probe may confirm a loaded model. It takes a full one to refuse it."""
+        return self.settings.start == "hanging" and bool(self.tracker.loaded) and not self.trainer.poor_fits
+
+    @property
+    def middle_m(self) -> float:
+        """Of the room that the fence leaves, while it allows for a count that has gone astray."""
+        most_m = FURTHEST_MIDDLE * self.rig.position_limit_m
+        return -clip(sum(self.checks.astray_m) / 2, -most_m, most_m)
+
+    @property
+    def centred(self) -> State:
+        """The state, as seen from there."""
+        position_m, *rest = self.state
+        return State(position_m - self.middle_m, *rest)
+
     def command(self, action: Action) -> Command:
         return Command(self.reading.sample.session, self.reading.sample.tick, action.value)
 
     def off_centre(self, share: float) -> bool:
-        return abs(self.state.position_m) > share * self.rig.position_limit_m
+        return abs(self.centred.position_m) > share * self.rig.position_limit_m
 
 
 class Activity(Struct, tag=True, kw_only=True):

@@ -22,8 +22,8 @@ MAX_CENTRING_TICKS, WATCH_TICKS = 3000, 400
 LIFTED_RAD, LIFTED_RATE_RAD_S, LIFTED_TICKS = math.radians(5), 0.5, 50
 LIFTED_NOISES = 5
 PLACE_TICKS = 5
-FREE_FALL_TICKS = 25
-"""A study begins by watching the braked rig, which costs no experience."""
+FREE_FALL_TICKS, GLANCE_TICKS = 25, 10
+"""A study begins by watching the braked rig, which costs no experience. The second follows a brief probe."""
 COAST_S, QUIET_RAD_S = 0.3, 1.0
 LEAST_ROOM, MOST_ROOM = 0.4, 0.8
 """Of half the track, for a cart that slides during a study."""
@@ -66,6 +66,7 @@ class Home(Activity):
 
     def begin(self, now: Now) -> None:
         now.tracker.forget_zero()
+        now.trainer.probe_lead_m = 0.0
         if not now.rig.track.end_switches:
             now.trainer.news.append(NO_SWITCHES)
 
@@ -96,9 +97,11 @@ class Centre(Activity):
         cart = now.checks.cart
         if self.ticks <= WATCH_TICKS and not (now.tracker.model or cart.has_driven or cart.has_witness):
             return now.command(Action.BRAKE)  # only a pole whose swing is known can betray a dead count
-        duty = self.centring.duty(now.measured)
+        duty = self.centring.duty(now.measured._replace(position_m=now.measured.position_m - now.middle_m))
         # The fence would stop the kicks of one direction, and the rest would add up.
-        rests = abs(now.measured.speed_m_s) < MOVING_M_S and now.reading.armed and not now.off_centre(1.0)
+        furthest_m = max(abs(now.state.position_m + astray_m) for astray_m in now.checks.astray_m)
+        rests = abs(now.measured.speed_m_s) < MOVING_M_S and now.reading.armed
+        rests &= furthest_m <= now.rig.position_limit_m
         return drive(now.reading.sample, duty) if self.centring.is_kicking and rests else duty
 
     def review(self, now: Now) -> Trigger | None:
@@ -106,7 +109,7 @@ class Centre(Activity):
         if now.need == "study":  # its pole may be whirling, so the less drive the better
             has_arrived = _room_used(now, now.state.speed_m_s) < ENOUGH_TO_STUDY
         else:
-            has_arrived = self.centring.arrived(now.state)
+            has_arrived = self.centring.arrived(now.centred)
         if has_arrived:
             return Trigger.DONE
         return Trigger.FAILED if self.ticks > MAX_CENTRING_TICKS else None
@@ -155,8 +158,9 @@ class Study(Activity):
             now.trainer.job.drop()
             return Trigger.DONE
         has_time = not (now.reading.armed or now.checks.has_worked)
-        if has_time and (self.ticks > FREE_FALL_TICKS or now.trainer.job):
-            now.trainer.study(now.tracker, now.learner, now.learning)
+        watch_ticks = GLANCE_TICKS if now.probes_briefly else FREE_FALL_TICKS
+        if has_time and (self.ticks > watch_ticks or now.trainer.job):
+            now.trainer.study(now.tracker, now.learner, now.learning, now.probes_briefly)
         # Some carts barely slow under the brake. The study goes on after centring.
         _, speed_m_s, angle_rad, rate_rad_s = now.state
         was_rad_s, self.swing_rad_s = self.swing_rad_s, rate_rad_s * math.cos(angle_rad)
@@ -174,8 +178,8 @@ def _room_used(now: Now, drift_m_s: float) -> float:
 
     With no model, that is judged by `drift_m_s`.
     """
-    half_m = now.rig.track.half_length_m
+    half_m = now.rig.track.half_length_m - abs(now.middle_m)
     if now.tracker.model is None:
-        return abs(now.state.position_m + COAST_S * drift_m_s) / (MOST_ROOM * half_m)
-    stop_m, sway_m = now.model.braked(now.state, fence_m(now.rig))
+        return abs(now.centred.position_m + COAST_S * drift_m_s) / (MOST_ROOM * half_m)
+    stop_m, sway_m = now.model.braked(now.centred, fence_m(now.rig))
     return float(abs(stop_m) / clip(half_m - sway_m, LEAST_ROOM * half_m, MOST_ROOM * half_m))

@@ -4,8 +4,9 @@ import math
 
 from controller.control.activities.base import Activity, Now, Trigger
 from controller.control.signals import UPRIGHT_RAD, Mode
+from controller.protocol.messages import PERIOD_S
 
-TICKS, CONFIRMING_TICKS = 130, 110
+TICKS, BRIEF_TICKS = 130, 80
 UNANSWERED_TICKS = 30
 """How much longer it goes on if the count stands still, so that the steps grow until a dead one is clear."""
 FIRST_LEVEL = 0.2
@@ -14,6 +15,9 @@ PATIENCE_TICKS = 9
 """A step that has moved no count by then is over."""
 TURN_BACK_SHARE = 0.25
 LOOK_AHEAD_S = 0.15
+LIGHT_DEAD_BAND, LIGHT_DUTY = 0.15, 0.25
+"""Where it takes more to start or to move the cart, friction may differ so much by direction that the duty
+says little of its place."""
 BRISK_CROSSING_S = 0.5
 """The steps stop growing once the cart is fast enough to reach its limit in this time."""
 
@@ -27,15 +31,22 @@ class Probe(Activity):
     top_speed_m_s: float = 0.0
     step_ticks: int = 0
     from_m: float = 0.0
+    start_m: float = 0.0
+    impulse_s: float = 0.0
+    """The sum of the duty."""
     dead_band: float = 0.0
     """The largest step that did not move the cart, while none has."""
+
+    def begin(self, now: Now) -> None:
+        self.start_m = now.centred.position_m + now.trainer.probe_lead_m
 
     def fall_rad(self, now: Now) -> float:
         return UPRIGHT_RAD if now.probes_upright else math.inf
 
     def act(self, now: Now) -> float:
         self.top_speed_m_s = max(self.top_speed_m_s, abs(now.state.speed_m_s))
-        ahead_m = now.state.position_m + LOOK_AHEAD_S * now.state.speed_m_s
+        self.impulse_s += now.reading.duty * PERIOD_S
+        ahead_m = self._heading_m(now)
         outside = abs(ahead_m) > TURN_BACK_SHARE * now.rig.position_limit_m
         moved = abs(now.measured.position_m - self.from_m) * now.rig.encoders.cart_counts_per_m > 2.5
         if self.duty and not moved and (self.ticks_left <= 0 or self.step_ticks >= PATIENCE_TICKS):
@@ -45,6 +56,18 @@ class Probe(Activity):
             self._next_step(now, -ahead_m if outside else -self.duty or now.rng.uniform(-1, 1), moved)
         self.ticks_left, self.step_ticks = self.ticks_left - 1, self.step_ticks + 1
         return self.duty
+
+    def _heading_m(self, now: Now) -> float:
+        """To follow a count that slips would drive the cart away, so the duty has the first say."""
+        if abs(driven_m := self._driven_m(now)) > TURN_BACK_SHARE * now.rig.position_limit_m:
+            return driven_m
+        return now.centred.position_m + LOOK_AHEAD_S * now.state.speed_m_s
+
+    def _driven_m(self, now: Now) -> float:
+        cart = now.checks.cart
+        if not cart.top_duty or self.dead_band > LIGHT_DEAD_BAND or cart.least_duty > LIGHT_DUTY:
+            return now.centred.position_m
+        return self.start_m + self.impulse_s * cart.top_m_s / cart.top_duty
 
     def _next_step(self, now: Now, direction: float, moved: bool) -> None:
         """An upright pole falls within half a second, so its steps are short and grow sooner."""
@@ -64,9 +87,9 @@ class Probe(Activity):
         # To drive against a falling pole gives the rig momentum, which a weak brake would carry to a stop.
         if UPRIGHT_RAD < abs(angle_rad) < math.pi / 2 and angle_rad * rate_rad_s > 0:
             return Trigger.DONE
-        ticks = CONFIRMING_TICKS if now.tracker.loaded else TICKS
+        ticks = BRIEF_TICKS if now.probes_briefly else TICKS
         is_unanswered = now.checks.cart.still.ticks > PATIENCE_TICKS
         return Trigger.DONE if self.ticks >= ticks + UNANSWERED_TICKS * is_unanswered else None
 
     def end(self, now: Now, trigger: Trigger) -> None:
-        now.trainer.note_probe()
+        now.trainer.note_probe(0.0 if now.probes_upright else self._driven_m(now) - now.centred.position_m)

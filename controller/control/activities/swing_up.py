@@ -35,13 +35,13 @@ class SwingUp(Activity):
 
     def act(self, now: Now) -> float:
         # Read through today's model, the networks aim at the right energy even for a pole that has changed.
-        return replace(now.swing_up, model=now.model).duty(now.state)
+        return replace(now.swing_up, model=now.model).duty(now.centred)
 
     def learn(self, now: Now, sent_duty: float, failed: bool) -> Lesson:
         return Lesson(value=now.swing_up.value(now.state))
 
     def review(self, now: Now) -> Trigger | None:
-        model, state = now.model, now.state
+        model, state = now.model, now.centred
         shortfall = abs(model.energy(state))
         if abs(state.angle_rad) <= 0.4 and shortfall <= 0.3:
             gains = now.learner.gains() or lqr_gains(model, now.rig.position_limit_m)
@@ -90,7 +90,7 @@ class Steady(Activity):
         return CATCHING_RAD
 
     def act(self, now: Now) -> float:
-        return now.model.feedback(lqr_gains(now.model, now.rig.position_limit_m), now.state)
+        return now.model.feedback(lqr_gains(now.model, now.rig.position_limit_m), now.centred)
 
     def review(self, now: Now) -> Trigger | None:
         calm = abs(now.state.angle_rad) < CALM_RAD and not now.off_centre(0.1)
