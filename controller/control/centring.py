@@ -48,8 +48,8 @@ class Centring(Struct):
         ceiling = duty_ceiling(rig)
         return direction * clip(duty, -ceiling, ceiling)
 
-    def arrived(self, state: State) -> bool:
-        share = abs(state.position_m) / self.rig.position_limit_m
+    def arrived(self, share: float, speed_m_s: float) -> bool:
+        """`share` is of the way from the middle to the limit."""
         if self.roughly:
             return share < ROUGH_SHARE
-        return share < CENTRAL_SHARE and abs(state.speed_m_s) < SLOW_M_S
+        return share < CENTRAL_SHARE and abs(speed_m_s) < SLOW_M_S

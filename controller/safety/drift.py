@@ -9,7 +9,7 @@ import math
 
 from msgspec import Struct, field
 
-from controller.model.dynamics import Model
+from controller.model.dynamics import Model, clip
 from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import PERIOD_S
 from controller.rig import Rig
@@ -72,7 +72,8 @@ class Drift(Struct):
         braked_m, self.braked_m = self.braked_m, []
         if len(braked_m) < least_ticks:
             return None
-        self._note(braked_m, rounding_m := 1.5 / rig.encoders.cart_counts_per_m)
+        rounding_m = 1.5 / rig.encoders.cart_counts_per_m
+        self._note(braked_m, rounding_m, self._watched_ticks(len(braked_m) - least_ticks, rounding_m))
         streak, limit_m = self.streak, MOST_SHARE * rig.track.half_length_m
         allowed_s = limit_m / abs(streak.speed_m_s) if streak.tests else math.inf
         self.waited_s, self.due_s = 0.0, min(allowed_s / LEAST_TESTS, EVERY_S)
@@ -87,11 +88,18 @@ class Drift(Struct):
             f"whenever the cart was braked; the limit is {limit_m * 1e3:.0f} mm in all: its encoder drifts",
         )
 
-    def _note(self, braked_m: list[float], rounding_m: float) -> None:
-        first, middle, last = braked_m[-1 - WATCHED_TICKS :: WATCHED_TICKS // 2]
-        streak, watched_s = self.streak, WATCHED_TICKS * PERIOD_S
+    def _watched_ticks(self, spare_ticks: int, rounding_m: float) -> int:
+        """A slow drift of a coarse count is watched for longer, as far as the brake has lasted."""
+        needed_ticks = rounding_m / abs(self.streak.speed_m_s) / PERIOD_S if self.streak.tests else 0.0
+        return 2 * int(clip(needed_ticks + 2, WATCHED_TICKS, WATCHED_TICKS + spare_ticks) // 2)
+
+    def _note(self, braked_m: list[float], rounding_m: float, watched_ticks: int) -> None:
+        first, middle, last = braked_m[-1 - watched_ticks :: watched_ticks // 2]
+        streak, watched_s = self.streak, watched_ticks * PERIOD_S
         moved_m = last - first
         usual_m = streak.speed_m_s * watched_s if streak.tests else moved_m
+        if not moved_m and abs(usual_m) < rounding_m:  # too brief to tell
+            return
         unsteady_m = max(abs(moved_m - usual_m), abs(first + last - 2 * middle))
         if moved_m * usual_m <= 0 or unsteady_m > rounding_m + SPREAD * abs(usual_m):
             self.streak = Streak()

@@ -513,6 +513,12 @@ def test_a_run_that_gives_up_for_want_of_room_says_so():
     assert "track clear" not in narrowed((-0.17, 0.0), max_trials=0).summary["reason"]
 
 
+def test_a_cart_beyond_its_limit_is_off_centre_though_it_is_near_the_middle_of_that_room():
+    controller = narrowed((0.0, 0.5), max_ticks=200).controller
+    now = replace(controller._now(controller.reading), state=controller.state._replace(position_m=-0.32))
+    assert now.middle_m == pytest.approx(-0.75 * 0.315) and now.off_centre(1.0)
+
+
 def test_a_study_goes_on_in_the_middle_of_that_room():
     assert narrowed((0.0, 0.5), max_ticks=1500).texts("mode").count("swinging") > 1
 

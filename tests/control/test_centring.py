@@ -25,6 +25,6 @@ def test_the_cart_comes_to_the_middle_without_leaving_the_track(cart, speed_m_s,
         duties.append(centring.duty(state))
         state = State(*CARTS[cart].advance(state, duties.pop(0)))
         assert abs(state.position_m) < rig.track.half_length_m
-        if centring.arrived(state):
+        if centring.arrived(abs(state.position_m) / centring.rig.position_limit_m, state.speed_m_s):
             return
     pytest.fail(f"still at {state}")

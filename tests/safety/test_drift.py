@@ -59,12 +59,24 @@ def test_one_test_that_disagrees_ends_the_run(way):
 
 
 @both_ways
+def test_a_drift_of_a_count_or_so_is_watched_for_longer_and_a_brief_still_test_proves_nothing(way):
+    def ending(ticks_ago, ticks=19):
+        return [way * (ticks - tick == ticks_ago) for tick in range(ticks)]
+
+    first = ending(1, 13)
+    assert [in_a_row(first, ending(ticks_ago)) for ticks_ago in (1, 14, 15)] == [2, 2, 0]
+    assert in_a_row(first, ending(9, 13)) == 1 and in_a_row(first, ending(9, 13), ending(1)) == 2
+    assert [in_a_row(first, ending(ticks_ago, 15)) for ticks_ago in (10, 11)] == [2, 1]
+    assert in_a_row(first, first, ending(15, 25)) == 0
+
+
+@both_ways
 def test_rounding_is_forgiven_and_a_cart_that_is_still_slowing_is_not_drifting(way):
     def ending(*moves):
         return [0] * (13 - len(moves)) + [move * way for move in moves]
 
     assert in_a_row(ending(1)) == in_a_row(ending(2)) == 1 and in_a_row(ending(3)) == 0
-    assert in_a_row(ending(1), ending(-1)) == in_a_row(ending(1), ending(0)) == 0
+    assert in_a_row(ending(1), ending(-1)) == in_a_row(ending(2), ending(0)) == 0
     assert in_a_row(ending(*[13] * 4, *[7] * 4)) == 1 and in_a_row(ending(*[14] * 4, *[7] * 4)) == 0
     assert in_a_row(ending(99, *[10] * 8)) == 1 and in_a_row(ending(99, *[10] * 7)) == 0
 

@@ -11,7 +11,6 @@ from controller import codec
 from controller.model.dynamics import State
 from controller.model.history import UNSEEN, History
 from controller.rig import GRAVITY_M_S2
-from controller.safety import one_way_slip
 from controller.safety.one_way_slip import OneWaySlip, SlipFits
 from controller.safety.slip import UNKNOWN, Slip
 from controller.safety.slip_evidence import SlipEvidence
@@ -131,7 +130,9 @@ def test_a_gross_slip_takes_both_witnesses(way, monkeypatch):
     assert [bool(fits.gross_fault(Slip(way * size, 9.0))) for size in (0.31, 0.3, -0.9)] == [1, 0, 0]
     assert SlipFits((0.0, 0.0)).gross_fault(Slip(way * 0.9, 0.0)) is None
     for sureness in 2.5, 2.51:
-        monkeypatch.setattr(one_way_slip, "grossness", lambda *_, sureness=sureness: sureness)
+        monkeypatch.setitem(
+            SlipFits.gross_fault.__globals__, "grossness", lambda *_, sureness=sureness: sureness
+        )
         assert bool(fits.gross_fault(Slip(way * 0.9, 0.0))) == (sureness > 2.5)
 
 

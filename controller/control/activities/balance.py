@@ -106,8 +106,9 @@ class Balance(Activity):
 
 def _goal_m(now: Now) -> float:
     """The operator's target, unless the fence has closed in on it by half of the position limit."""
-    aside_m = clip(2 * abs(now.middle_m) - now.rig.position_limit_m / 2, 0.0, abs(now.middle_m))
-    return now.target_m + math.copysign(aside_m, now.middle_m)
+    middle_m = now.middle_m
+    aside_m = clip(2 * abs(middle_m) - now.rig.position_limit_m / 2, 0.0, abs(middle_m))
+    return now.target_m + math.copysign(aside_m, middle_m)
 
 
 def _catches(now: Now) -> bool:

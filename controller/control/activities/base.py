@@ -95,7 +95,13 @@ class Now(Struct, frozen=True, gc=False):
         return Command(self.reading.sample.session, self.reading.sample.tick, action.value)
 
     def off_centre(self, share: float) -> bool:
-        return abs(self.centred.position_m) > share * self.rig.position_limit_m
+        return self.off_centre_share > share
+
+    @property
+    def off_centre_share(self) -> float:
+        """Of the way from the middle to the nearer position limit."""
+        middle_m = self.middle_m
+        return abs(self.state.position_m - middle_m) / (self.rig.position_limit_m - abs(middle_m))
 
 
 class Activity(Struct, tag=True, kw_only=True):

@@ -109,7 +109,7 @@ class Centre(Activity):
         if now.need == "study":  # its pole may be whirling, so the less drive the better
             has_arrived = _room_used(now, now.state.speed_m_s) < ENOUGH_TO_STUDY
         else:
-            has_arrived = self.centring.arrived(now.centred)
+            has_arrived = self.centring.arrived(now.off_centre_share, now.state.speed_m_s)
         if has_arrived:
             return Trigger.DONE
         return Trigger.FAILED if self.ticks > MAX_CENTRING_TICKS else None
