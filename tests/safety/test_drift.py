@@ -68,6 +68,8 @@ def test_a_drift_of_a_count_or_so_is_watched_for_longer_and_a_brief_still_test_p
     assert in_a_row(first, ending(9, 13)) == 1 and in_a_row(first, ending(9, 13), ending(1)) == 2
     assert [in_a_row(first, ending(ticks_ago, 15)) for ticks_ago in (10, 11)] == [2, 1]
     assert in_a_row(first, first, ending(15, 25)) == 0
+    quicker = [way * (tick in (13, 16)) for tick in range(19)]
+    assert in_a_row(first, quicker, ending(13, 25)) == 0 < in_a_row(first, quicker, ending(12, 25))
 
 
 @both_ways

@@ -1,6 +1,7 @@
 """A pole of 0.25 m hangs from a cart that goes to and fro. The count may lose a share of one direction."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -125,15 +126,16 @@ def test_with_no_model_the_pole_is_asked_only_about_a_gross_slip(way, lost, is_a
 
 
 @both_ways
-def test_a_gross_slip_takes_both_witnesses(way, monkeypatch):
+def test_a_gross_slip_takes_both_witnesses(way):
     fits = SlipFits((0.0, 0.0), columns=slip_columns(last(lost=0.92, way=way).latest(), 4.0, 0.0))
     assert [bool(fits.gross_fault(Slip(way * size, 9.0))) for size in (0.31, 0.3, -0.9)] == [1, 0, 0]
     assert SlipFits((0.0, 0.0)).gross_fault(Slip(way * 0.9, 0.0)) is None
     for sureness in 2.5, 2.51:
-        monkeypatch.setitem(
-            SlipFits.gross_fault.__globals__, "grossness", lambda *_, sureness=sureness: sureness
-        )
-        assert bool(fits.gross_fault(Slip(way * 0.9, 0.0))) == (sureness > 2.5)
+        with mock.patch.dict(
+            SlipFits.gross_fault.__globals__, grossness=(fit := mock.Mock(return_value=sureness))
+        ):
+            assert bool(fits.gross_fault(Slip(way * 0.9, 0.0))) == (sureness > 2.5)
+        assert fit.call_args.args[1:] == (way, 0.21)
 
 
 def test_wild_reads_of_the_angle_do_not_spoil_the_fits():
@@ -151,6 +153,14 @@ def test_a_noisy_angle_is_smoothed_for_longer(noise_rad, rows):
     for _ in range(2):
         tick(check, 1.0, last(), noise_rad=noise_rad)
     assert check.span.columns.shape == (rows, 12)
+
+
+@pytest.mark.parametrize(("noise_rad", "rows"), [(0.0029, 128), (0.0031, 118)])
+def test_with_no_model_that_is_judged_for_a_pole_of_a_third_of_a_metre(noise_rad, rows):
+    check = OneWaySlip(ticks=100)
+    for _ in range(2):
+        tick(check, 1.0, last(lost=0.8, driven=True), None, noise_rad=noise_rad)
+    assert len(check.span.columns) == rows
 
 
 def by_pole(by_slip, by_cart=0.0, by_drive=UNKNOWN, window_s=0.21):
@@ -237,3 +247,4 @@ def test_it_is_calm_once_a_standing_pole_has_had_a_span_of_gentle_motion(way, an
     check, angle_rad = OneWaySlip(ticks=149, had_model=True), 1 + way * math.radians(angle_deg)
     calm = [tick(check, speed, zero_rad=1.0, angle_rad=angle_rad) or check.is_calm for speed in (0, 0, 0.1)]
     assert calm == [False, stands, False] and not OneWaySlip(ticks=999).is_calm
+    assert OneWaySlip(ticks=999, stood_ticks=1).is_calm and OneWaySlip().faster_m_s == 0

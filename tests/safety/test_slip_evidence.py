@@ -160,6 +160,14 @@ def test_a_greater_one_is_remembered_from_its_start_until_it_ends():
     assert evidence.sums[0, 4] < 0.9 + 100 / 10 and evidence.astray_m[1] == 0
 
 
+@pytest.mark.parametrize(("poles_weight", "is_kept"), [(0, True), (200, False)])
+def test_or_until_the_pole_refutes_it_from_that_start(poles_weight, is_kept):
+    sums = np.tile([0, 0, 2000.0, 400, 1, 1], (23, 1))
+    sums[0, [0, 1, 4]], sums[1, 4] = (poles_weight, poles_weight / 100, 9), -0.1
+    weigh(evidence := SlipEvidence(sums, by_drive=sums[0, 2:4].copy()))
+    assert (evidence.sums[0, 4] > 9) == is_kept
+
+
 @both_ways
 @pytest.mark.parametrize(("share", "is_kept"), [(0.91, True), (0.89, False)])
 def test_but_not_if_the_next_start_puts_the_cart_much_further_astray(way, share, is_kept):

@@ -112,6 +112,16 @@ def test_that_is_in_standard_errors_which_rows_that_it_drops_make_larger():
     assert grossness(columns, 1, 0.21) < 0.1 / error
 
 
+def test_a_gross_error_that_could_be_any_of_them_is_shared_by_their_likely_sizes():
+    variances, shares = np.array([30, 3, 30, 10, 10]) ** 2, np.array([1, -2.5, 1])
+    columns = np.outer(2 * np.sin(np.arange(100)), [1, 1, 1, 10, 100, *[0] * 6, 50])
+    covariance = np.diag(variances) - np.outer(variances, variances) / variances.sum()
+    felt = shares @ variances[:3] * 50 / variances.sum() - 1.5
+    assert grossness(columns, 1, 0.21) == approx(
+        felt / math.sqrt(shares @ covariance[:3, :3] @ shares), rel=1e-3
+    )
+
+
 def test_each_way_is_the_gentler_of_the_two_directions():
     columns = np.outer((-1.0) ** np.arange(100), [3, 0, 1])
     assert each_way_m_s2(columns) == each_way_m_s2(columns * [-1, 1, 1]) == approx(1.0)
