@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from controller.control.activities.probe import CONFIRMING_TICKS
+from controller.control.activities.probe import BRIEF_TICKS
 from controller.learning.policy import Policy, save_policy
 from controller.plant.opening import open_plant
 from controller.protocol.messages import Status
@@ -52,7 +52,7 @@ def test_it_learns_from_hanging_and_its_policy_runs_frozen(tmp_path):
         tmp_path, "--hold", 500, "--max-seconds", 40, "--policy", first["policy"], "--freeze"
     )
     assert (result.returncode, first["outcome"], second["trials"]) == (0, "held", 1)
-    confirming_s = CONFIRMING_TICKS / 100
+    confirming_s = BRIEF_TICKS / 100
     assert second["experience_s"] - confirming_s < first["experience_s"] - 1
     assert (tmp_path / first["policy"]).read_bytes() == saved and second["recording"] != first["recording"]
 
