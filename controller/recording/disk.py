@@ -76,8 +76,7 @@ def _cut_record(reason: str) -> bytes:
     builder = RecordBuilder()
     text = reason.encode("ascii", "replace")[:REASON_BYTES].decode().ljust(REASON_BYTES)
     Metadata(CUT_RECORD, {"reason": text}).write(builder)
-    record: bytes = builder.end()  # type: ignore[no-untyped-call]
-    return record
+    return bytes(builder.end())
 
 
 class Part:
