@@ -597,3 +597,11 @@ def test_a_large_dead_band_that_is_larger_one_way_is_fitted_and_is_no_fault():
     gain_m_s2 = p.max_force_n / (p.cart_mass_kg + p.pole_mass_kg)
     assert run.controller.tracker.model.gain_m_s2 == pytest.approx(gain_m_s2, rel=0.3)
     assert run.summary["fault"] is None
+
+
+@pytest.mark.parametrize("defect", ["sticks", "toggles"])
+def test_a_poles_count_that_fails_between_trials_is_named_once_the_plant_places_the_pole(defect):
+    observers = at_tick(90, lambda run: run.plant.world.spoil("pole", defect))
+    run = simulate("belt", start="upright", hold_ticks=500, max_ticks=3000, observers=observers)
+    assert run.controller.fault.code == "COUNT_JUMP" and "placed the pole" in run.summary["reason"]
+    assert run.controller.trials == 1

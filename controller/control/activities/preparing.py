@@ -8,11 +8,11 @@ from controller.control.activities.base import Activity, Now, Trigger
 from controller.control.centring import Centring
 from controller.control.homing import Homing
 from controller.control.move import drive
-from controller.control.signals import Mode
+from controller.control.signals import UPRIGHT_RAD, Mode
 from controller.control.throttle import MOVING_M_S, Throttle
 from controller.control.training import Trainer
 from controller.model.dynamics import clip
-from controller.protocol.faults import Fault
+from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import PERIOD_S, Action, Command, Status
 from controller.safety.fence import fence_m
 from controller.safety.samples import plant_fault
@@ -121,9 +121,17 @@ class Wait(Activity):
     mode = Mode.WAITING
 
     steady_ticks: int = 0
+    misread_ticks: int = 0
+    """For how long the plant has held the pole upright, and the angle has said that it is down."""
 
-    def act(self, now: Now) -> Command:
-        return now.command(Action.PLACE)
+    def act(self, now: Now) -> Command | Fault:
+        if self.misread_ticks < LIFTED_TICKS:
+            return now.command(Action.PLACE)
+        return fault(
+            FaultCode.COUNT_JUMP,
+            f"The plant has placed the pole upright, but its encoder reads "
+            f"{math.degrees(now.measured.angle_rad):.0f}°; the limit is {math.degrees(UPRIGHT_RAD):.0f}°",
+        )
 
     def review(self, now: Now) -> Trigger | None:
         placed = now.reading.sample.status & Status.PLACED
@@ -132,6 +140,11 @@ class Wait(Activity):
         near = abs(now.measured.angle_rad) < LIFTED_RAD + noise_counts * count_rad
         lifted = near and abs(now.state.rate_rad_s) < still_rad_s
         if now.reading.blind_ticks:
+            return None
+        self.misread_ticks = (
+            self.misread_ticks + 1 if placed and abs(now.measured.angle_rad) > UPRIGHT_RAD else 0
+        )
+        if self.misread_ticks:
             return None
         self.steady_ticks = self.steady_ticks + 1 if placed or lifted else 0
         if placed or self.steady_ticks >= LIFTED_TICKS:
