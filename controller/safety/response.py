@@ -83,8 +83,8 @@ class ResponseChecks(Struct):
         """New checks. What is known against the count holds until the cart is homed again."""
         new = self.of(self.rig)
         if is_zeroed:
-            new.slip.evidence, new.lost_steps.settled_m = self.slip.evidence, self.lost_steps.settled_m
-            new.lost_steps.astray_m = self.lost_steps.settled_m
+            new.slip.evidence, new.slip.gentle = self.slip.evidence, self.slip.gentle
+            new.lost_steps.settled_m = new.lost_steps.astray_m = self.lost_steps.settled_m
         return new
 
     @property
@@ -144,7 +144,7 @@ class ResponseChecks(Struct):
 
     def _slip(self, reading: Reading, history: History, model: Model | None, zero_rad: float) -> Fault | None:
         """A tick has time for one of the two fits."""
-        cause = self.slip.check(reading, history, model, zero_rad, reading.noise_rad(self.rig))
+        cause = self.slip.check(reading, history, model, zero_rad, self.rig)
         if model and self.lost_steps.is_due(model) and not self.slip.has_worked:
             return self.lost_steps.check(reading, history, model, zero_rad, self.rig)
         return None if self.pole.ticks > DOUBT_TICKS else cause

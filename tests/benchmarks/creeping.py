@@ -6,6 +6,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
+from controller.control.activities.balance import SWAYING
 from controller.protocol.messages import PERIOD_S
 from tests.benchmarks.common import count, parallel, table
 from tests.benchmarks.sizing import scaled
@@ -13,12 +14,14 @@ from tests.harness import simulate
 from tests.learned import at_tick
 from tests.random_rigs import imperfect_rig, parts_rig
 
-RIGS, FIRST_SEED = 12, 3200
+RIGS, FIRST_SEED = 12, 3400
 FROM_TICKS, WATCHED_TICKS = 2500, 30_000
 DEFECTS = {
     "Drifts by 3 to 10 mm/s": ("drifts", 0.003, 0.01),
     "Drifts by 0.5 to 3 mm/s": ("drifts", 0.0005, 0.003),
     "Loses 2 to 20% of the travel one way": ("slips", 0.02, 0.2),
+    "Loses 20 to 95%": ("slips", 0.2, 0.95),
+    "Is sound": ("jumps", 1e-9, 1e-9),
 }
 SWINGS, SWING_TICKS = 100, 2000
 SLIPS = [(least, most, onset) for least, most in [(0.02, 0.2), (0.2, 0.95)] for onset in ("study", "probe")]
@@ -71,9 +74,10 @@ def swing_rows():
         yield [name, loss, "after it", *swing_row(stall, sensor)]
 
 
-def attempt(name, seed):
-    """How long it ran on, whether a fault ended it, and the speed at which it met an end stop."""
-    (defect, least, most), draw, rig = DEFECTS[name], random.Random(f"{name} {seed}"), imperfect_rig(seed)
+def attempt(name, sensor, seed):
+    """How long it ran on, whether a fault ended it, the speed at which it met an end stop, and its sways."""
+    (defect, least, most), draw = DEFECTS[name], random.Random(f"{name} {seed}")
+    rig = imperfect_rig(seed) if sensor == "quadrature" else parts_rig(seed, "brushed", sensor)
     size = draw.choice([-1, 1]) * math.exp(draw.uniform(math.log(least), math.log(most)))
     size *= rig.encoders.cart_counts_per_m if defect == "drifts" else 1
     run = simulate(
@@ -83,30 +87,37 @@ def attempt(name, seed):
         observers=at_tick(FROM_TICKS, lambda run: run.plant.world.spoil("cart", defect, size)),
     )
     seconds = (run.controller.ticks - FROM_TICKS) * PERIOD_S
-    return seconds, bool(run.controller.fault), run.plant.world.body.end_stop_speed_m_s
+    sways = run.texts("learning").count(SWAYING)
+    return seconds, bool(run.controller.fault), run.plant.world.body.end_stop_speed_m_s, sways
 
 
-def row(name, results):
-    named_s = [seconds for seconds, faulted, contact in results if faulted and contact is None]
-    contacts_m_s = [contact for *_, contact in results if contact is not None]
+def row(name, sensor):
+    jobs = [(name, sensor, FIRST_SEED + index) for index in range(scaled(RIGS))]
+    results = parallel(attempt, jobs, name)
+    named_s = [seconds for seconds, faulted, contact, _ in results if faulted and contact is None]
+    contacts_m_s = [contact for _, _, contact, _ in results if contact is not None]
     return [
+        SENSORS[sensor],
         name,
-        count(faulted and contact is None for _, faulted, contact in results),
+        count(faulted and contact is None for _, faulted, contact, _ in results),
         f"{median(named_s):.0f}" if named_s else "-",
+        sum(sways for *_, sways in results),
         len(contacts_m_s),
         f"{max(contacts_m_s):.2f}" if contacts_m_s else "-",
     ]
 
 
 def run():
-    seeds = range(FIRST_SEED, FIRST_SEED + scaled(RIGS))
-    rows = [row(name, parallel(attempt, [(name, seed) for seed in seeds], name)) for name in DEFECTS]
-    header = ["The count", "A fault before any stop", "After a median of, s", "Met a stop", "Fastest, m/s"]
-    swing_header = ["Angle", "Loses", "From", header[1], *header[3:]]
+    rows = [row(name, "quadrature") for name in DEFECTS]
+    rows += [row(name, "analog") for name, (defect, *_) in DEFECTS.items() if defect != "drifts"]
+    named, met = "A fault before any stop", ["Met a stop", "Fastest, m/s"]
+    header = ["Angle", "The count", named, "After a median of, s", "Sways, in all", *met]
+    swing_header = ["Angle", "Loses", "From", named, *met]
     return f"""## A count that goes wrong slowly
 
-Imperfect rigs without end switches, from seed {FIRST_SEED}. The cart's count fails while the pole stands, and
-the run goes on for up to {WATCHED_TICKS * PERIOD_S / 60:g} minutes. The rest were still standing by then.
+Rigs without end switches, from seed {FIRST_SEED}: imperfect ones with an encoder, and plain ones with a
+potentiometer. The cart's count fails after {FROM_TICKS * PERIOD_S:g} s, when the pole stands. The run goes on
+for up to {WATCHED_TICKS * PERIOD_S / 60:g} minutes. The rest were still standing by then, or had given up.
 
 {table(header, rows)}
 

@@ -12,12 +12,14 @@ from controller import codec
 from controller.model.dynamics import State
 from controller.model.history import UNSEEN, History
 from controller.rig import GRAVITY_M_S2
+from controller.safety.gentle_slip import GentleSlip
 from controller.safety.one_way_slip import OneWaySlip, SlipFits
 from controller.safety.slip import UNKNOWN, Slip
 from controller.safety.slip_evidence import SlipEvidence
 from controller.safety.slip_fit import slip_columns
-from tests.safety.scripts import MODEL, Step, both_ways, readings
+from tests.safety.scripts import MODEL, RIG, Step, both_ways, make_rig, readings
 
+SWITCHLESS = make_rig(end_switches=False, position_m=0.4)
 [(_, READING)] = readings([Step()])
 
 
@@ -45,7 +47,8 @@ def tick(
     check, speed_m_s, history=None, model=MODEL, zero_rad=0.0, noise_rad=0.0, angle_rad=math.pi, ticks=1
 ):
     reading = replace(READING, raw=State(0.0, speed_m_s, angle_rad, 0.0), moved_ticks=ticks)
-    return check.check(reading, history or History(), model, zero_rad, noise_rad)
+    with mock.patch.object(type(reading), "noise_rad", lambda *_: noise_rad):
+        return check.check(reading, history or History(), model, zero_rad, RIG)
 
 
 def found(zero_rad=0.0, **how):
@@ -128,7 +131,8 @@ def test_with_no_model_the_pole_is_asked_only_about_a_gross_slip(way, lost, is_a
 @both_ways
 def test_a_gross_slip_takes_both_witnesses(way):
     fits = SlipFits((0.0, 0.0), columns=slip_columns(last(lost=0.92, way=way).latest(), 4.0, 0.0))
-    assert [bool(fits.gross_fault(Slip(way * size, 9.0))) for size in (0.31, 0.3, -0.9)] == [1, 0, 0]
+    assert [bool(fits.gross_fault(Slip(way * size, 0.1))) for size in (0.31, 0.3, -0.9)] == [1, 0, 0]
+    assert [bool(fits.gross_fault(Slip(way * 0.5, error))) for error in (0.199, 0.201)] == [1, 0]
     assert SlipFits((0.0, 0.0)).gross_fault(Slip(way * 0.9, 0.0)) is None
     for sureness in 2.5, 2.51:
         with mock.patch.dict(
@@ -163,9 +167,13 @@ def test_with_no_model_that_is_judged_for_a_pole_of_a_third_of_a_metre(noise_rad
     assert len(check.span.columns) == rows
 
 
+def poles_columns(by_slip, by_cart=0.0):
+    return np.outer((-1.0) ** np.arange(100), [by_slip, 0, by_cart, *[0] * 8, 0.3 * by_slip])
+
+
 def by_pole(by_slip, by_cart=0.0, by_drive=UNKNOWN, window_s=0.21):
-    columns = np.outer((-1.0) ** np.arange(100), [by_slip, 0, by_cart, *[0] * 8, 0.3 * by_slip])
-    return SlipFits((0.0, 0.0), columns=columns, window_s=window_s).by_pole(by_drive)
+    fits = SlipFits((0.0, 0.0), columns=poles_columns(by_slip, by_cart), window_s=window_s)
+    return fits.by_pole(by_drive, fits.is_lively)
 
 
 @both_ways
@@ -174,7 +182,7 @@ def test_motion_nearly_all_one_way_is_no_evidence_since_a_push_can_explain_it(wa
 
 
 def test_gentle_motion_is_no_evidence():
-    assert by_pole(0.49) == UNKNOWN != by_pole(0.51)
+    assert by_pole(0.49) == UNKNOWN != by_pole(0.51) and not SlipFits((0.0, 0.0)).is_lively
     assert by_pole(0.24, window_s=0.42) == UNKNOWN != by_pole(0.26, window_s=0.42)
 
 
@@ -214,12 +222,12 @@ def test_it_says_in_which_ticks_it_has_worked():
     assert [tick(check, 1.0) or check.has_worked for _ in range(5)] == [0, 1, 1, 1, 0]
 
 
-def test_the_new_travel_is_that_since_the_motion_became_lively():
+def test_the_new_travel_is_all_since_the_last_fit():
     check = OneWaySlip(had_model=True, evidence=Noting())
     for _ in range(2):
         for speed_m_s in [0.05] * 4 + [0.2] * 10 + [-0.1] * 10 + [0.05] * bool(check.evidence.calls):
             tick(check, speed_m_s, last(ticks=3), ticks=2)
-    assert [call[4] for call in check.evidence.calls] == [approx((0.04, 0.02)), approx((0.041, 0.02))]
+    assert [call[4] for call in check.evidence.calls] == [approx((0.044, 0.02)), approx((0.045, 0.02))]
 
 
 @pytest.mark.parametrize("ticks", [1, 2])
@@ -233,9 +241,16 @@ def test_a_fit_in_hand_survives_a_snapshot(ticks):
 
 
 @both_ways
+@pytest.mark.parametrize(("speed_m_s", "is_lively"), [(0.053, False), (0.054, True)])
+def test_motion_is_lively_by_the_speed_that_a_believed_slip_would_give(way, speed_m_s, is_lively):
+    tick(check := OneWaySlip(had_model=True, evidence=SlipEvidence(lost_share=way * 0.5)), way * speed_m_s)
+    assert check.was_lively == is_lively
+
+
+@both_ways
 def test_a_believed_slip_is_carried_on_between_fits_in_its_own_direction(way):
     check = OneWaySlip(had_model=True, evidence=SlipEvidence(astray_m=(-0.05, 0.05), lost_share=way * 0.5))
-    for speed_m_s, further_m, faster_m_s in (0.053, 0, 0.0265), (0.054, 0.00027, 0.027), (-1.0, 0.00027, 0):
+    for speed_m_s, further_m, faster_m_s in (0.04, 0.0002, 0.02), (0.2, 0.0012, 0.1), (-1.0, 0.0012, 0):
         tick(check, way * speed_m_s)
         assert check.astray_m == approx(sorted([-way * 0.05, way * (0.05 + further_m)]))
         assert check.faster_m_s == approx(way * faster_m_s)
@@ -244,7 +259,98 @@ def test_a_believed_slip_is_carried_on_between_fits_in_its_own_direction(way):
 @both_ways
 @pytest.mark.parametrize(("angle_deg", "stands"), [(14.9, True), (15.1, False), (359, True)])
 def test_it_is_calm_once_a_standing_pole_has_had_a_span_of_gentle_motion(way, angle_deg, stands):
-    check, angle_rad = OneWaySlip(ticks=149, had_model=True), 1 + way * math.radians(angle_deg)
-    calm = [tick(check, speed, zero_rad=1.0, angle_rad=angle_rad) or check.is_calm for speed in (0, 0, 0.1)]
-    assert calm == [False, stands, False] and not OneWaySlip(ticks=999).is_calm
-    assert OneWaySlip(ticks=999, stood_ticks=1).is_calm and OneWaySlip().faster_m_s == 0
+    check, angle_rad = OneWaySlip(had_model=True), 1 + way * math.radians(angle_deg)
+    speeds_m_s = [0] * 151 + [0.1] + [0] * 151
+    calm = [tick(check, speed, zero_rad=1.0, angle_rad=angle_rad) or check.is_calm for speed in speeds_m_s]
+    assert np.flatnonzero(calm).tolist() == [150, 302] * stands and not OneWaySlip(gentle_ticks=999).is_calm
+    assert OneWaySlip(gentle_ticks=999, stood_ticks=1).is_calm and OneWaySlip().faster_m_s == 0
+
+
+@pytest.mark.parametrize(
+    ("forth_m", "back_m", "angle_rad", "fitted_at"),
+    [(0.0051, 0.0051, 0, [150]), (0.0049, 1, 0, []), (1, 0.0049, 0, []), (1, 1, math.pi, [])],
+)
+def test_gentle_balance_is_fitted_once_a_span_if_the_cart_has_gone_both_ways(
+    forth_m, back_m, angle_rad, fitted_at
+):
+    check = OneWaySlip(had_model=True, stood_ticks=999, forth_m=forth_m, back_m=back_m, evidence=Noting())
+    for _ in range(400):
+        tick(check, 0.0, angle_rad=angle_rad)
+    assert [150 * new_share for _, _, new_share, *_ in check.evidence.calls] == fitted_at
+
+
+def test_a_gentle_fit_is_not_begun_early_and_leaves_the_pole_out():
+    check = OneWaySlip(ticks=146, had_model=True, stood_ticks=999, forth_m=1, back_m=1)
+    assert [tick(check, 0.0, last(driven=True), angle_rad=0) or bool(check.span) for _ in range(3)] == [
+        0,
+        1,
+        1,
+    ]
+    assert check.span.by_drive != UNKNOWN and check.span.columns is None
+
+
+def after_span(by_slip=0.49, travel_m=(0.1, 0.049), rig=SWITCHLESS, stood_ticks=999, new_m=0.01, **parts):
+    """The drive shows a slip of 0.5. By default the span is gentle."""
+    span = SlipFits(travel_m, by_drive=Slip(0.5, 0.0), columns=poles_columns(by_slip))
+    parts.setdefault("evidence", Noting())
+    check = OneWaySlip(149, True, new_m, 3 * new_m, True, span, stood_ticks=stood_ticks, **parts)
+    check.check(replace(READING, raw=State(0.0, 0.0, 0.0, 0.0)), History(), MODEL, 0.0, rig)
+    return check
+
+
+@pytest.mark.parametrize("rig", [RIG, SWITCHLESS])
+def test_a_sticky_carts_wild_fit_in_gentle_balance_is_no_evidence(rig):
+    check = after_span(rig=rig)
+    assert check.evidence.calls[0][:2] == (UNKNOWN, UNKNOWN)
+    assert (check.gentle.change, check.gentle.travel_m) == ((0, 0) if rig is RIG else approx((0.25, 0.02)))
+
+
+@pytest.mark.parametrize("how", [{"by_slip": 0.51}, {"travel_m": (0.1, 0.051)}, {"stood_ticks": 0}])
+def test_a_span_is_not_gentle_if_it_is_brisk_or_long_or_the_pole_has_not_stood(how):
+    check = after_span(**how)
+    assert UNKNOWN not in check.evidence.calls[0][:2] and check.gentle == GentleSlip()
+
+
+@pytest.mark.parametrize(("new_m", "is_suspected"), [(0.0449, False), (0.0451, True)])
+def test_a_slip_is_suspected_once_it_would_have_lost_15_percent_of_the_position_limit(new_m, is_suspected):
+    check = after_span(new_m=new_m)
+    assert check.wants_sway(SWITCHLESS) == is_suspected
+    assert check.astray_m == approx((0, 0.06 * is_suspected), abs=0.001)
+
+
+@pytest.mark.parametrize("is_suspected", [False, True])
+def test_nor_can_it_name_a_gross_slip_unless_one_is_suspected(is_suspected):
+    with mock.patch.object(SlipFits, "gross_fault") as gross_fault:
+        after_span(gentle=GentleSlip(is_suspected=is_suspected))
+    assert (gross_fault.call_args.args != (UNKNOWN,)) == is_suspected
+
+
+def test_under_suspicion_gentle_spans_count_too():
+    check = after_span(gentle=GentleSlip(is_suspected=True))
+    assert UNKNOWN not in check.evidence.calls[0][:2] and check.gentle.travel_m == approx(0.02)
+
+
+@both_ways
+@pytest.mark.parametrize(("lost_share", "stays"), [(0.1, True), (0.0, False), (-0.1, False)])
+def test_the_suspicion_stays_while_the_lively_fits_agree_with_it(way, lost_share, stays):
+    gentle, evidence = GentleSlip(change=way * 0.1, is_suspected=True), Noting(lost_share=way * lost_share)
+    assert (
+        after_span(by_slip=3, gentle=replace(gentle, judged_share=1), evidence=evidence).gentle.is_suspected
+        == stays
+    )
+
+
+@both_ways
+def test_a_suspected_loss_widens_the_allowance_on_its_own_side(way):
+    gentle = GentleSlip(change=way * 0.2, travel_m=0.1, is_suspected=True)
+    check = OneWaySlip(evidence=SlipEvidence(astray_m=(-0.01, 0.01)), gentle=gentle)
+    assert check.astray_m == approx(sorted([-way * 0.01, way * 0.06]))
+
+
+@both_ways
+def test_a_large_allowance_asks_for_a_sway_once_the_pole_has_stood(way):
+    def wants(astray_m, stood_ticks):
+        evidence = SlipEvidence(astray_m=tuple(sorted([0.0, way * astray_m])))
+        return OneWaySlip(evidence=evidence, stood_ticks=stood_ticks).wants_sway(SWITCHLESS)
+
+    assert [wants(0.161, 151), wants(0.159, 151), wants(0.161, 150)] == [True, False, False]

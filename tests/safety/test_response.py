@@ -299,7 +299,7 @@ def test_lost_counts_are_named_by_which_count_has_stopped(cart_ticks, pole_ticks
 
 def test_a_cart_under_a_calmly_standing_pole_has_the_whole_track():
     checks = doubting()
-    checks.slip.stood_ticks, checks.slip.ticks = 1, 999
+    checks.slip.stood_ticks, checks.slip.gentle_ticks = 1, 999
     assert checks.unseen == [(0, 0), (0.2, 0), (0, 0), (0, 0)]
 
 
@@ -308,6 +308,11 @@ def test_doubts_of_the_count_outlast_a_stop_but_not_homing():
     assert kept.unseen == [(0, 0), (-0.1, 0), (0.02, 0)]
     assert kept.lost_steps.settled_m == (-0.01, 0.02)
     assert doubting().rearmed(is_zeroed=False).unseen == [(0, 0)] * 3
+    (checks := doubting()).slip.gentle.is_suspected = True
+    assert [checks.rearmed(is_zeroed).slip.gentle.is_suspected for is_zeroed in (True, False)] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(("status", "travel_m"), [(ZEROED, 0.025), (0, 0)])

@@ -5,6 +5,7 @@ import math
 from controller.control.activities.base import CATCHING_RAD, Activity, Now, Trigger
 from controller.control.activities.swing_up import NOT_HELD
 from controller.control.signals import UPRIGHT_RAD, Mode
+from controller.control.sway import Sway
 from controller.learning.balance import cost_for
 from controller.learning.learner import Lesson, Transition
 from controller.model.dynamics import State, clip
@@ -16,6 +17,7 @@ STUCK_M_S = 0.003
 CALM_M_S, CALM_RAD_PER_S, MOST_LEAN_RAD = 0.02, math.radians(0.3), math.radians(1.5)
 """The longer a brake is overdue, the less calm a moment will do for it."""
 TEST_M_S2, TEST_GROWTH, STRONG_M_S2 = 0.15, 1.08, 40.0
+SWAYING = "Swaying the pole, to check that the cart's count does not slip"
 
 
 class Balance(Activity):
@@ -27,6 +29,7 @@ class Balance(Activity):
     """The state acted on in the tick before, and the duty sent for it."""
     test_ticks: int = 0
     braking: bool = False
+    sway: Sway | None = None
 
     def begin(self, now: Now) -> None:
         self.aim_m = now.middle_m if _catches(now) else 0.0
@@ -47,7 +50,8 @@ class Balance(Activity):
                 duty += math.copysign(now.model.dead_band, effort)
         rocking = self._test(now)
         # A duty that is not finite must still reach the safety layer.
-        return 0.0 if self._brakes(now, bool(rocking)) and math.isfinite(duty) else duty + rocking
+        brakes = self._brakes(now, bool(rocking or self.sway))
+        return 0.0 if brakes and math.isfinite(duty) else duty + rocking
 
     def _brakes(self, now: Now, rocks: bool) -> bool:
         """A count that drifts shows only under the brake. Pick a moment when the pole would stay up."""
@@ -80,12 +84,23 @@ class Balance(Activity):
         step_m = TARGET_SPEED_PER_S * now.rig.position_limit_m * PERIOD_S
         was_m, self.aim_m = self.aim_m, clip(_goal_m(now), self.aim_m - step_m, self.aim_m + step_m)
         self._hand_over_model(now)
+        self._sway(now)
         if self.last is not None and now.reading.moved_ticks == 1:
             # A moving aim is no part of the model, so it would mislead a learner that uses one.
-            learning = now.learning and not (now.learner.uses_model and was_m != self.aim_m)
+            has_moved = was_m != self.aim_m or self.sway is not None
+            learning = now.learning and not (now.learner.uses_model and has_moved)
             lesson = now.learner.learn(Transition(*self.last, seen, failed), learning)
         self.last = seen, sent_duty
         return lesson
+
+    def _sway(self, now: Now) -> None:
+        is_wanted = now.tracker.model is not None and now.checks.slip.wants_sway(now.rig)
+        if is_wanted and self.sway is None:
+            self.sway = Sway()
+            now.trainer.news.append(SWAYING)
+        if self.sway:
+            self.sway.advance(is_wanted, now.state.angle_rad, now.model, now.rig.position_limit_m)
+            self.sway = self.sway if is_wanted or self.sway.lean_rad else None
 
     def end(self, now: Now, trigger: Trigger) -> None:
         now.learner.end_trial(fell=True)
@@ -95,6 +110,8 @@ class Balance(Activity):
 
     def _seen(self, now: Now) -> State:
         position, speed, angle, rate = now.state if now.learner.uses_estimate else now.measured
+        if self.sway:
+            angle, rate = angle - self.sway.angle_rad, rate - self.sway.rate_rad_s
         return State(position - self.aim_m, speed, angle, rate)
 
     def _hand_over_model(self, now: Now) -> None:

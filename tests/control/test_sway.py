@@ -1,0 +1,62 @@
+"""A count that begins to slip in gentle balance, and the sway that shows it."""
+
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from controller.control.activities.balance import SWAYING
+from controller.control.sway import Sway
+from tests.harness import simulate
+from tests.learned import at_tick
+from tests.random_rigs import imperfect_rig, parts_rig
+from tests.safety.scripts import MODEL
+
+
+def with_switches(rig, are_fitted):
+    return replace(rig, track=replace(rig.track, end_switches=are_fitted))
+
+
+@pytest.mark.parametrize(
+    ("seed", "share"), [(589, -0.45), (557, -0.58), (539, 0.34), (506, 0.4), (523, 0.16)]
+)
+def test_without_switches_it_is_named_before_the_cart_walks_into_a_stop(seed, share):
+    rig = imperfect_rig(seed) if seed % 2 else parts_rig(seed, "brushed", "analog")
+    observers = at_tick(2500, lambda run: run.plant.world.spoil("cart", "slips", share))
+    run = simulate(with_switches(rig, False), seed=seed, max_ticks=17_000, observers=observers)
+    assert "coupler slips" in run.summary["reason"] and run.plant.world.body.end_stop_speed_m_s is None
+
+
+@pytest.mark.parametrize(("has_switches", "sways"), [(False, 1), (True, 0)])
+def test_a_sound_rig_whose_drive_feigns_one_sways_briefly_and_only_without_switches(has_switches, sways):
+    run = simulate(
+        with_switches(imperfect_rig(414), has_switches), seed=414, max_ticks=9000, keep_reports=True
+    )
+    assert run.held and run.controller.trials == 1 and run.texts("learning").count(SWAYING) == sways
+    wide_ticks = sum(abs(report.state.angle_rad) > math.radians(3) for report in run.reports[1500:])
+    assert 30 * sways <= wide_ticks <= 300 * sways
+
+
+@pytest.mark.parametrize("seed", [639, 665])
+def test_a_cart_that_sticks_in_gentle_balance_keeps_its_track(seed):
+    widths_m = []
+
+    def watch(run):
+        return [lambda *_: widths_m.append(max(map(abs, run.controller.checks.slip.astray_m)))]
+
+    simulate(with_switches(imperfect_rig(seed), True), seed=seed, max_ticks=8000, observers=watch)
+    assert max(widths_m[1500:]) < 0.04
+
+
+def leans_deg(sway, is_wanted, gain, limit_m=0.3):
+    """For 5 s, under a pole that follows by `gain`."""
+    for _ in range(500):
+        sway.advance(is_wanted, gain * sway.angle_rad, MODEL, limit_m)
+        yield math.degrees(sway.lean_rad)
+
+
+@pytest.mark.parametrize(("gain", "limit_m", "lean_deg"), [(0, 0.3, 3), (3, 0.3, 1.5), (3, 0.05, 0.76)])
+def test_the_lean_grows_until_the_pole_swings_enough_and_then_dies_away(gain, limit_m, lean_deg):
+    sway = Sway()
+    assert lean_deg * 0.99 < max(leans_deg(sway, True, gain, limit_m)) < lean_deg + 0.6
+    assert list(leans_deg(sway, False, gain))[150] == 0 == sway.angle_rad == sway.rate_rad_s
