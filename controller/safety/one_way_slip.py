@@ -9,34 +9,25 @@ import math
 
 from msgspec import Struct, field
 
-from controller.codec import Array
 from controller.model.dynamics import Model
 from controller.model.history import History
 from controller.model.rows import PoorData
-from controller.protocol.faults import Fault, FaultCode, fault
+from controller.protocol.faults import Fault
 from controller.protocol.messages import PERIOD_S
 from controller.rig import Rig
-from controller.safety.drive_slip_fit import DriveSlipFit, begin_drive_fit
+from controller.safety.drive_slip_fit import begin_drive_fit
 from controller.safety.gentle_slip import GentleSlip
-from controller.safety.slip import UNKNOWN, Range, Slip, Travel, travel_m
+from controller.safety.slip import UNKNOWN, Range, Slip, travel_m
 from controller.safety.slip_evidence import SlipEvidence
 from controller.safety.slip_fit import (
-    GROSS_FACTOR,
-    WINDOW_S,
-    each_way_m_s2,
-    fit_slip,
-    grossness,
     slip_columns,
     window_for,
 )
+from controller.safety.slip_span import GROSS_SLIP, SlipSpan
 from controller.sensing.encoders import Reading, from_upright
 
 EVERY_TICKS, SPAN_TICKS = 25, 150
-LIVELY_M_S, LIVELY_M_S2, EACH_WAY_M_S2 = 0.08, 0.5, 0.1
-"""In gentler motion a sticky pivot can feign a slip, and the cart goes little astray. In motion one way, a
-steady push can. The second is for the usual window, and a longer one smooths it away in proportion."""
-GENTLE_ERROR = 0.1
-"""The most that they feign. So the pole is asked about such motion only if the drive shows twice as much."""
+LIVELY_M_S = 0.08
 LEAST_GENTLE_M, MOST_GENTLE_M = 0.005, 0.15
 """A gently standing cart is fitted once it has gone the first each way. A span with more travel than the
 second is not gentle, though it may be too quick for the pole's window."""
@@ -44,52 +35,7 @@ SUSPECTED_SHARE, ALLOWED_SHARE = 0.15, 0.4
 """Of the position limit: the loss by the drive's gentle fits, and the allowance, that call for a sway. The
 first is only for a rig without end switches, since a switch stops a cart that walks."""
 STANDING_RAD = math.radians(15)
-GROSS_SLIP, GROSS_SURE = 0.3, 2.5
-"""If the drive shows the first, the pole is asked even with no model. Each must be sure by the second, in
-standard errors."""
 USUAL_POLE_PER_M = 3.0
-
-
-class SlipFits(Struct):
-    """Those in hand, of one span."""
-
-    travel_m: Travel
-    drive_fit: DriveSlipFit | None = None
-    by_drive: Slip | None = None
-    """From the second tick."""
-    columns: Array | None = None
-    window_s: float = WINDOW_S
-    """These two are the pole's."""
-
-    @property
-    def is_lively(self) -> bool:
-        if (columns := self.columns) is None:
-            return False
-        is_brisk = columns[:, 0].std() * self.window_s > LIVELY_M_S2 * WINDOW_S
-        return bool(is_brisk and each_way_m_s2(columns) > EACH_WAY_M_S2)
-
-    def by_pole(self, by_drive: Slip, is_lively: bool) -> Slip:
-        if (columns := self.columns) is None:
-            return UNKNOWN
-        if is_lively:
-            return fit_slip(columns, self.window_s)
-        if abs(by_drive.size) - by_drive.error / 2 < 2 * GENTLE_ERROR:
-            return UNKNOWN
-        slip, error = fit_slip(columns, self.window_s)
-        return Slip(slip, math.hypot(error, GENTLE_ERROR))
-
-    def gross_fault(self, by_drive: Slip) -> Fault | None:
-        """A push on a cart that sticks can fool the pole, so the drive must be sure too."""
-        if self.columns is None or abs(by_drive.size) <= max(GROSS_SLIP, GROSS_SURE * by_drive.error):
-            return None
-        if grossness(self.columns, math.copysign(1, by_drive.size), self.window_s) <= GROSS_SURE:
-            return None
-        return fault(
-            FaultCode.COUNT_JUMP,
-            f"The drive and the pole agree that the cart goes over {GROSS_FACTOR:g} times as far to the "
-            f"{'positive' if by_drive.size > 0 else 'negative'} side as its count: the encoder's coupler "
-            "slips, or it misses counts",
-        )
 
 
 class OneWaySlip(Struct):
@@ -99,7 +45,7 @@ class OneWaySlip(Struct):
     back_m: float = 0.0
     """These four are since the last fit."""
     had_model: bool = False
-    span: SlipFits | None = None
+    span: SlipSpan | None = None
     evidence: SlipEvidence = field(default_factory=SlipEvidence)
     gentle: GentleSlip = field(default_factory=GentleSlip)
     faster_m_s: float = 0.0
@@ -159,7 +105,7 @@ class OneWaySlip(Struct):
         has_hunted = self.has_stood and min(self.forth_m, self.back_m) > LEAST_GENTLE_M
         return has_hunted and self.ticks >= SPAN_TICKS - 2
 
-    def _weigh(self, span: SlipFits, by_drive: Slip, has_model: bool, rig: Rig) -> Fault | None:
+    def _weigh(self, span: SlipSpan, by_drive: Slip, has_model: bool, rig: Rig) -> Fault | None:
         new_share, new_m = min(self.ticks / SPAN_TICKS, 1.0), (self.forth_m, self.back_m)
         self.ticks, self.was_lively, self.forth_m, self.back_m, self.span = 0, False, 0.0, 0.0, None
         is_lively = span.is_lively
@@ -178,7 +124,7 @@ class OneWaySlip(Struct):
         span, motion = self.span, history.bridged(SPAN_TICKS)
         with contextlib.suppress(PoorData):
             if span is None:
-                self.span = span = SlipFits(travel_m(motion))
+                self.span = span = SlipSpan(travel_m(motion))
                 if fit := begin_drive_fit(motion, model, zero_rad):
                     span.drive_fit = fit
                     fit.refine()

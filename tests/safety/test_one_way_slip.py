@@ -1,4 +1,4 @@
-"""A pole of 0.25 m hangs from a cart that goes to and fro. The count may lose a share of one direction."""
+"""The check, tick by tick, on a swinging pole whose cart's count may lose a share of one direction."""
 
 import math
 from unittest import mock
@@ -10,37 +10,17 @@ from pytest import approx
 
 from controller import codec
 from controller.model.dynamics import State
-from controller.model.history import UNSEEN, History
-from controller.rig import GRAVITY_M_S2
+from controller.model.history import History
 from controller.safety.gentle_slip import GentleSlip
-from controller.safety.one_way_slip import OneWaySlip, SlipFits
+from controller.safety.one_way_slip import OneWaySlip
 from controller.safety.slip import UNKNOWN, Slip
 from controller.safety.slip_evidence import SlipEvidence
-from controller.safety.slip_fit import slip_columns
+from controller.safety.slip_span import SlipSpan
 from tests.safety.scripts import MODEL, RIG, Step, both_ways, make_rig, readings
+from tests.safety.swings import last, poles_columns, swung
 
 SWITCHLESS = make_rig(end_switches=False, position_m=0.4)
 [(_, READING)] = readings([Step()])
-
-
-def swung(lost=0.0, way=1, scale=1.0, zero_rad=0.0, ticks=150, driven=False, unseen=()):
-    """Each tick's counted speed, and the history up to it. If `driven`, that has the duty too."""
-    history, counted_m, angle_rad, rate_rad_s, speed_m_s = History(), 0.0, math.pi, 0.0, 0.0
-    for tick in range(ticks):
-        for step in range(10):
-            time_s = tick / 100 + step / 1000
-            acceleration = 4 * math.cos(11 * time_s) + 2 * math.cos(17 * time_s)
-            rate_rad_s += 4 * (GRAVITY_M_S2 * math.sin(angle_rad) - acceleration * math.cos(angle_rad)) / 1000
-            angle_rad, speed_m_s = angle_rad + rate_rad_s / 1000, speed_m_s + acceleration / 1000
-            counted_m += scale * speed_m_s * (1 - lost * (way * speed_m_s > 0)) / 1000
-        duty = driven * (acceleration + 10 * speed_m_s) / 20
-        history.add(counted_m, angle_rad + zero_rad, duty, UNSEEN if tick in unseen else tick > 0)
-        yield scale * speed_m_s, history
-
-
-def last(**how):
-    *_, (_, history) = swung(**how)
-    return history
 
 
 def tick(
@@ -128,20 +108,6 @@ def test_with_no_model_the_pole_is_asked_only_about_a_gross_slip(way, lost, is_a
     assert tick(check, 1.0, history, None) is None and check.evidence.sums[0, 0] == 0
 
 
-@both_ways
-def test_a_gross_slip_takes_both_witnesses(way):
-    fits = SlipFits((0.0, 0.0), columns=slip_columns(last(lost=0.92, way=way).latest(), 4.0, 0.0))
-    assert [bool(fits.gross_fault(Slip(way * size, 0.1))) for size in (0.31, 0.3, -0.9)] == [1, 0, 0]
-    assert [bool(fits.gross_fault(Slip(way * 0.5, error))) for error in (0.199, 0.201)] == [1, 0]
-    assert SlipFits((0.0, 0.0)).gross_fault(Slip(way * 0.9, 0.0)) is None
-    for sureness in 2.5, 2.51:
-        with mock.patch.dict(
-            SlipFits.gross_fault.__globals__, grossness=(fit := mock.Mock(return_value=sureness))
-        ):
-            assert bool(fits.gross_fault(Slip(way * 0.9, 0.0))) == (sureness > 2.5)
-        assert fit.call_args.args[1:] == (way, 0.21)
-
-
 def test_wild_reads_of_the_angle_do_not_spoil_the_fits():
     pole, drive, *_ = weighed(last(lost=0.2, driven=True, unseen=range(9, 150, 20)))
     assert (pole.size, drive.size) == approx((0.2 / 1.8,) * 2, rel=0.05)
@@ -165,31 +131,6 @@ def test_with_no_model_that_is_judged_for_a_pole_of_a_third_of_a_metre(noise_rad
     for _ in range(2):
         tick(check, 1.0, last(lost=0.8, driven=True), None, noise_rad=noise_rad)
     assert len(check.span.columns) == rows
-
-
-def poles_columns(by_slip, by_cart=0.0):
-    return np.outer((-1.0) ** np.arange(100), [by_slip, 0, by_cart, *[0] * 8, 0.3 * by_slip])
-
-
-def by_pole(by_slip, by_cart=0.0, by_drive=UNKNOWN, window_s=0.21):
-    fits = SlipFits((0.0, 0.0), columns=poles_columns(by_slip, by_cart), window_s=window_s)
-    return fits.by_pole(by_drive, fits.is_lively)
-
-
-@both_ways
-def test_motion_nearly_all_one_way_is_no_evidence_since_a_push_can_explain_it(way):
-    assert by_pole(3, way * (3 - 2 * 0.099)) == UNKNOWN != by_pole(3, way * (3 - 2 * 0.101))
-
-
-def test_gentle_motion_is_no_evidence():
-    assert by_pole(0.49) == UNKNOWN != by_pole(0.51) and not SlipFits((0.0, 0.0)).is_lively
-    assert by_pole(0.24, window_s=0.42) == UNKNOWN != by_pole(0.26, window_s=0.42)
-
-
-@both_ways
-def test_unless_the_drive_shows_a_large_slip_and_then_it_is_rough_evidence(way):
-    assert by_pole(0.49, by_drive=Slip(way * 0.249, 0.1)) == UNKNOWN
-    assert by_pole(0.49, by_drive=Slip(way * 0.251, 0.1)) == approx((0.3, 0.1), rel=1e-3)
 
 
 @both_ways
@@ -291,7 +232,7 @@ def test_a_gentle_fit_is_not_begun_early_and_leaves_the_pole_out():
 
 def after_span(by_slip=0.49, travel_m=(0.1, 0.049), rig=SWITCHLESS, stood_ticks=999, new_m=0.01, **parts):
     """The drive shows a slip of 0.5. By default the span is gentle."""
-    span = SlipFits(travel_m, by_drive=Slip(0.5, 0.0), columns=poles_columns(by_slip))
+    span = SlipSpan(travel_m, by_drive=Slip(0.5, 0.0), columns=poles_columns(by_slip))
     parts.setdefault("evidence", Noting())
     check = OneWaySlip(149, True, new_m, 3 * new_m, True, span, stood_ticks=stood_ticks, **parts)
     check.check(replace(READING, raw=State(0.0, 0.0, 0.0, 0.0)), History(), MODEL, 0.0, rig)
@@ -320,7 +261,7 @@ def test_a_slip_is_suspected_once_it_would_have_lost_15_percent_of_the_position_
 
 @pytest.mark.parametrize("is_suspected", [False, True])
 def test_nor_can_it_name_a_gross_slip_unless_one_is_suspected(is_suspected):
-    with mock.patch.object(SlipFits, "gross_fault") as gross_fault:
+    with mock.patch.object(SlipSpan, "gross_fault") as gross_fault:
         after_span(gentle=GentleSlip(is_suspected=is_suspected))
     assert (gross_fault.call_args.args != (UNKNOWN,)) == is_suspected
 
