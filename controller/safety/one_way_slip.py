@@ -33,7 +33,7 @@ LEAST_GENTLE_M, MOST_GENTLE_M = 0.005, 0.15
 second is not gentle, though it may be too quick for the pole's window."""
 SUSPECTED_SHARE, ALLOWED_SHARE = 0.15, 0.4
 """Of the position limit: the loss by the drive's gentle fits, and the allowance, that call for a sway. The
-first is only for a rig without end switches, since a switch stops a cart that walks."""
+first is doubled on a rig with end switches, which stop a cart that only walks."""
 STANDING_RAD = math.radians(15)
 USUAL_POLE_PER_M = 3.0
 
@@ -112,8 +112,9 @@ class OneWaySlip(Struct):
         is_gentle = self.has_stood and not is_lively and sum(span.travel_m) < MOST_GENTLE_M
         is_ignored = is_gentle and not self.gentle.is_suspected
         by_pole = span.by_pole(by_drive, is_lively) if has_model and not is_ignored else UNKNOWN
-        if is_gentle and not rig.track.end_switches:
-            self.gentle.note(by_drive, new_share, sum(new_m) / 2, SUSPECTED_SHARE * rig.position_limit_m)
+        if is_gentle:
+            most_m = SUSPECTED_SHARE * (1 + rig.track.end_switches) * rig.position_limit_m
+            self.gentle.note(by_drive, new_share, sum(new_m) / 2, most_m)
         trusted = UNKNOWN if is_ignored else by_drive
         cause = self.evidence.weigh(by_pole, trusted, new_share, span.travel_m, new_m, self.has_stood)
         is_believed = self.evidence.lost_share * self.gentle.change > 0

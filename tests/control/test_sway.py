@@ -18,23 +18,29 @@ def with_switches(rig, are_fitted):
 
 
 @pytest.mark.parametrize(
-    ("seed", "share"), [(589, -0.45), (557, -0.58), (539, 0.34), (506, 0.4), (523, 0.16)]
+    ("seed", "share", "has_switches"),
+    [
+        (589, -0.45, False),
+        (557, -0.58, False),
+        (539, 0.34, False),
+        (506, 0.4, False),
+        (523, 0.16, False),
+        (571, -0.39, True),
+    ],
 )
-def test_without_switches_it_is_named_before_the_cart_walks_into_a_stop(seed, share):
+def test_it_is_named_before_the_cart_walks_into_a_stop(seed, share, has_switches):
     rig = imperfect_rig(seed) if seed % 2 else parts_rig(seed, "brushed", "analog")
     observers = at_tick(2500, lambda run: run.plant.world.spoil("cart", "slips", share))
-    run = simulate(with_switches(rig, False), seed=seed, max_ticks=17_000, observers=observers)
+    run = simulate(with_switches(rig, has_switches), seed=seed, max_ticks=17_000, observers=observers)
     assert "coupler slips" in run.summary["reason"] and run.plant.world.body.end_stop_speed_m_s is None
 
 
-@pytest.mark.parametrize(("has_switches", "sways"), [(False, 1), (True, 0)])
-def test_a_sound_rig_whose_drive_feigns_one_sways_briefly_and_only_without_switches(has_switches, sways):
-    run = simulate(
-        with_switches(imperfect_rig(414), has_switches), seed=414, max_ticks=9000, keep_reports=True
-    )
-    assert run.held and run.controller.trials == 1 and run.texts("learning").count(SWAYING) == sways
-    wide_ticks = sum(abs(report.state.angle_rad) > math.radians(3) for report in run.reports[1500:])
-    assert 30 * sways <= wide_ticks <= 300 * sways
+@pytest.mark.parametrize("has_switches", [False, True])
+def test_a_sound_rig_whose_drive_feigns_one_sways_once_and_briefly(has_switches):
+    rig = with_switches(imperfect_rig(414), has_switches)
+    run = simulate(rig, seed=414, max_ticks=9000, keep_reports=True)
+    assert run.held and run.controller.trials == 1 and run.texts("learning").count(SWAYING) == 1
+    assert 30 < sum(abs(report.state.angle_rad) > math.radians(3) for report in run.reports[1500:]) < 300
 
 
 @pytest.mark.parametrize("seed", [639, 665])

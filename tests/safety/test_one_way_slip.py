@@ -239,11 +239,10 @@ def after_span(by_slip=0.49, travel_m=(0.1, 0.049), rig=SWITCHLESS, stood_ticks=
     return check
 
 
-@pytest.mark.parametrize("rig", [RIG, SWITCHLESS])
-def test_a_sticky_carts_wild_fit_in_gentle_balance_is_no_evidence(rig):
-    check = after_span(rig=rig)
+def test_a_sticky_carts_wild_fit_in_gentle_balance_is_no_evidence():
+    check = after_span()
     assert check.evidence.calls[0][:2] == (UNKNOWN, UNKNOWN)
-    assert (check.gentle.change, check.gentle.travel_m) == ((0, 0) if rig is RIG else approx((0.25, 0.02)))
+    assert (check.gentle.change, check.gentle.travel_m) == approx((0.25, 0.02))
 
 
 @pytest.mark.parametrize("how", [{"by_slip": 0.51}, {"travel_m": (0.1, 0.051)}, {"stood_ticks": 0}])
@@ -257,6 +256,8 @@ def test_a_slip_is_suspected_once_it_would_have_lost_15_percent_of_the_position_
     check = after_span(new_m=new_m)
     assert check.wants_sway(SWITCHLESS) == is_suspected
     assert check.astray_m == approx((0, 0.06 * is_suspected), abs=0.001)
+    with_switches = after_span(new_m=2 * new_m, rig=make_rig(position_m=0.4))
+    assert with_switches.gentle.is_suspected == is_suspected
 
 
 @pytest.mark.parametrize("is_suspected", [False, True])
