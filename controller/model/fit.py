@@ -25,6 +25,8 @@ NOISY_WINDOW_S, NOISY_ERROR = 0.31, 0.02
 UNBRAKED_MISFIT = 1.5
 """A fit with no brake is ruled out if it leaves this many times the residual. A weak one does brake a bit."""
 SLOPE_M_S2 = 0.3
+OTHER_WAY_SHARE = 0.05
+"""With less of its travel the other way, a cart cannot tell a slope from friction, and is taken as level."""
 DELAY_STEP_TICKS = 0.5
 DELAY_PENALTY = 0.03
 """Each tick of delay must cut the residual by this share to be believed."""
@@ -109,6 +111,8 @@ def fit_cart(
     explain the acceleration by itself.
     """
     smooth = cart_rows(rows, pole_per_m, offset_rad, delay_ticks)
+    one_way = abs(rows.speed.sum()) > (1 - 2 * OTHER_WAY_SHARE) * np.abs(rows.speed).sum()
+    smooth[:, 3] *= not one_way
     prior = [300, 300, 10, SLOPE_M_S2]
     if reaction_m is not None or not pole_per_m:
         known = reaction_m or 0.0
