@@ -32,7 +32,8 @@ share of what it explains."""
 BEYOND_CHANCE = 30.0
 """Of so many stalls, one may explain nearly this much of mere noise."""
 FAR_M, TWO_PUSHES_LEAD = 0.07, 3.0
-"""Two pushes in a row are roughly like the start and the end of a stall that is shorter than the first."""
+"""Two pushes in a row are roughly like the start and the end of a stall that is shorter than the first. They
+may lead a longer one by as much as it leads one push."""
 POSSIBLE, LIKE_THE_BEST = 11.0, 5.0
 """The fence allows for a stall that explains the first, and within the second of what anything else does."""
 SETTLED_STRIDES = 12
@@ -82,6 +83,9 @@ class LostSteps(Struct):
         self.ticks = self.ticks + 1 if 0 < reading.moved_ticks <= MAX_BRIDGED_TICKS else 0
         self.unjudged_ticks = min(self.unjudged_ticks + 1, self.ticks, CAPACITY)
 
+    def is_behind(self, model: Model) -> bool:
+        return self.unjudged_ticks > CATCHING_UP_TICKS and model.dead_band <= FRICTIONLESS
+
     def is_due(self, model: Model) -> bool:
         return bool(self.span) or (self.unjudged_ticks >= EVERY_TICKS and model.dead_band <= FRICTIONLESS)
 
@@ -109,7 +113,8 @@ class LostSteps(Struct):
         self.astray_m = _widened(self.settled_m, possible_m)
         if not best.is_clear():
             return None
-        if best.lost_m < FAR_M and fits.by_two_pushes() > best.by_stall + TWO_PUSHES_LEAD:
+        lead = TWO_PUSHES_LEAD if best.lost_m < FAR_M else best.by_stall - best.by_push
+        if fits.by_two_pushes() > best.by_stall + lead:
             return None
         return fault(
             FaultCode.STEPS_LOST,

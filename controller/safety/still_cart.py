@@ -37,7 +37,8 @@ DUTY_MEMORY_TICKS = 20
 CLEAR_M_S = 0.035
 """No count drifts this fast."""
 STUCK_TICKS = 12
-STARTED_TICKS, RESTART_FACTOR, RESTART_TICKS = 8, 1.2, 25
+STARTED_TICKS, RESTART_FACTOR, RESTART_TICKS = 9, 1.2, 25
+"""Motion that was briefer than the first may have had help, and takes a larger factor."""
 DEAD_STOP_M_S, DEAD_STOP_COUNTS, DEAD_STOP_TICKS = 0.07, 3, 4
 UNBRAKEABLE_M_S, UNBRAKEABLE_COUNTS = 0.25, 6
 """No brake takes this much speed away within a tick."""
@@ -179,10 +180,15 @@ class StillCart(Struct):
             )
 
     def _rough_model(self) -> Model:
-        """A cart that coasts as far as this one, and needs 0.1 s of a duty for the speed seen under it."""
+        """A cart that coasts as far as this one, and needs 0.1 s of a duty for the speed seen under it.
+
+        It needs less if it has been seen for less.
+        """
         speed_per_duty_m_s = self.top_m_s / self.top_duty if self.top_duty else 1e-6
         drag_per_s = 1 / max(self.coast_s, 1 / ROUGH_DRAG_PER_S)
-        return Model(drag_per_s, ROUGH_DRAG_PER_S * speed_per_duty_m_s, 0.0, 0.0, 0.0, 1.0, 0.0)
+        reached_share = -math.expm1(-ROUGH_DRAG_PER_S * max(self.moving_ticks, 1) * PERIOD_S)
+        gain_m_s2 = ROUGH_DRAG_PER_S * speed_per_duty_m_s / reached_share
+        return Model(drag_per_s, gain_m_s2, 0.0, 0.0, 0.0, 1.0, 0.0)
 
     def _move_unseen(self, model: Model, ticks: int) -> None:
         gain, friction = UNSEEN_MARGIN * model.gain_m_s2, UNSEEN_MARGIN * model.friction_m_s2
@@ -257,9 +263,11 @@ class StillCart(Struct):
 
     def _not_restarted(self, reading: Reading) -> Fault | None:
         """With no model: steps both ways, larger than those that have moved the cart."""
-        started = reading.zeroed and self.moving_ticks > STARTED_TICKS
+        if not (reading.zeroed and self.moving_ticks):
+            return None
         still, duty = self.still, self.duties[0]
-        if started and abs(duty) > RESTART_FACTOR * self.proven_duty:
+        factor = RESTART_FACTOR * max(STARTED_TICKS / self.moving_ticks, 1) ** 2
+        if abs(duty) > factor * self.proven_duty:
             still.restart_ticks[duty > 0] += reading.elapsed_ticks
         return self._stalled(RESTART_TICKS) if min(still.restart_ticks) > RESTART_TICKS / 2 else None
 

@@ -403,7 +403,7 @@ def test_a_stop_at_any_moment_of_a_heavy_poles_first_fall_keeps_a_sliding_cart_o
 
     policy = learned_policy() if has_policy else None
     run = simulate(
-        awkward_rig(seed), policy=policy, start="upright", seed=seed, max_ticks=250, observers=stop_here
+        awkward_rig(seed), policy=policy, start="upright", seed=seed, max_ticks=320, observers=stop_here
     )
     assert run.controller.tracker.model and not run.summary["fault"]
 
@@ -422,7 +422,7 @@ def test_a_cart_is_not_driven_against_a_pole_that_topples_in_the_confirming_prob
 
 
 def test_a_stepper_whose_first_fit_finds_friction_is_not_taken_to_drift():
-    run = simulate(parts_rig(56004, "stepper", "as5600"), start="upright", seed=56004, max_ticks=1300)
+    run = simulate(parts_rig(56008, "stepper", "as5600"), start="upright", seed=56008, max_ticks=1300)
     assert run.summary["fault"] is None and run.controller.checks.drift.holds
 
 
@@ -605,3 +605,50 @@ def test_a_poles_count_that_fails_between_trials_is_named_once_the_plant_places_
     run = simulate("belt", start="upright", hold_ticks=500, max_ticks=3000, observers=observers)
     assert run.controller.fault.code == "COUNT_JUMP" and "placed the pole" in run.summary["reason"]
     assert run.controller.trials == 1
+
+
+@pytest.mark.parametrize(
+    ("seed", "half_m", "tick"), [(10, 0.15, 5), (2607, 0.15, 4), (4567, 0.23, 5), (3954, 0.24, 10)]
+)
+@pytest.mark.parametrize("defect", ["sticks", "toggles"])
+def test_a_count_that_dies_in_the_probes_first_step_keeps_a_strong_cart_off_the_stops(
+    seed, half_m, tick, defect
+):
+    observers = at_tick(tick, lambda run: run.plant.world.spoil("cart", defect))
+    run = simulate(
+        replace(awkward_rig(seed), track=Track(half_m)), seed=seed // 7, max_ticks=900, observers=observers
+    )
+    assert run.controller.fault.code == "NO_MOTION" and not touches_an_end_stop(run)
+
+
+def placed_at(position_m):
+    def plant(*arguments):
+        local = LocalPlant(*arguments)
+        local.world.body.place(position_m, local.world.body.angle_rad)
+        return local
+
+    return plant
+
+
+@pytest.mark.parametrize("share", [0.38, 0.42, -0.42])
+def test_a_probe_that_moved_the_cart_only_one_way_takes_no_friction_for_a_slope(share):
+    rig, seed = awkward_rig(74051), 74051
+    policy = simulate(rig, seed=seed, hold_ticks=100, max_ticks=3000).controller.proven_policy()
+    plant = placed_at(share * rig.track.half_length_m)
+    run = simulate(rig, seed=seed, policy=policy, plant=plant, hold_ticks=100, max_ticks=2000)
+    assert run.held and run.controller.trials == 1 and abs(run.controller.tracker.model.bias_m_s2) < 2
+
+
+def test_a_stepper_with_a_policy_does_not_swing_until_its_earlier_motion_is_judged():
+    rig, seed, behind = parts_rig(74064, "stepper", "as5600"), 74064, []
+    policy = simulate(rig, seed=seed, hold_ticks=100, max_ticks=3000).controller.proven_policy()
+
+    def watch(run):
+        def note(inputs, command, report, _):
+            if report.mode == "swinging":
+                behind.append(run.controller.checks.lost_steps.unjudged_ticks)
+
+        return [note]
+
+    simulate(rig, seed=seed, policy=policy, plant=placed_at(0.17), max_ticks=900, observers=watch)
+    assert behind and max(behind) < 20

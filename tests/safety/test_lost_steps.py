@@ -11,7 +11,7 @@ from controller import codec
 from controller.model.history import History
 from controller.safety.lost_steps import Evidence, LostSteps, weigh
 from controller.safety.stall_fit import Fits, Span, fit_stalls, span_of
-from tests.safety.scripts import Step, both_ways, make_rig, readings
+from tests.safety.scripts import Step, both_ways, make_model, make_rig, readings
 from tests.safety.test_stall_fit import MODEL, stepped
 
 RIG = make_rig()
@@ -54,11 +54,12 @@ def test_no_stall_is_one_unless_it_explains_more_than_chance_would():
 
 
 @pytest.mark.parametrize(
-    ("lost_m", "by_two_pushes", "is_fault"), [(0.069, 102.9, True), (0.069, 103.1, False), (0.071, 900, True)]
+    ("lost_m", "by_two_pushes", "is_fault"),
+    [(0.069, 102.9, True), (0.069, 103.1, False), (0.071, 139, True), (0.071, 141, False)],
 )
-def test_a_short_stall_is_no_fault_if_two_pushes_fit_better(lost_m, by_two_pushes, is_fault):
+def test_a_stall_is_no_fault_if_two_pushes_fit_clearly_better(lost_m, by_two_pushes, is_fault):
     check = LostSteps()
-    cause = check.judge(SPAN, fitted((9, 100.0, -lost_m), by_two_pushes=by_two_pushes))
+    cause = check.judge(SPAN, fitted((9, 100.0, -lost_m), by_push=60.0, by_two_pushes=by_two_pushes))
     assert bool(cause) == is_fault and check.astray_m == (-lost_m, 0)
     assert not cause or f"for {lost_m:.3f} m; the limit is 0.015" in cause.message
 
@@ -142,6 +143,12 @@ def test_it_looks_every_fifth_tick_at_20_to_90_samples_since_the_last_break():
     late = weighings(stepped(ticks=1500), [Step()] * 1503, modelled_from=1500)
     assert [span for span, _ in late] == [29, 43, 57]
     assert spans([Step()] * 21 + [Step(ticks=0)] + [Step()] * 20) == [20, 20]
+
+
+def test_it_is_behind_with_more_to_judge_than_one_turn_takes():
+    assert [LostSteps(unjudged_ticks=ticks).is_behind(MODEL) for ticks in (15, 16)] == [False, True]
+    models = make_model(friction=0.5), make_model(friction=0.52)
+    assert [LostSteps(unjudged_ticks=99).is_behind(model) for model in models] == [True, False]
 
 
 def test_it_says_in_which_ticks_it_has_weighed():

@@ -196,10 +196,12 @@ def test_there_is_no_unseen_cart_before_there_is_a_zero():
 
 
 @both_ways
-def test_without_a_model_the_unseen_cart_goes_half_as_fast_again_for_its_duty_as_was_seen(way):
-    seen = [*drive(0.2, 5, 30), Step(-2), *drive(0.0, 100)]
+@pytest.mark.parametrize("ticks", [1, 5, 60])
+def test_without_a_model_the_unseen_cart_goes_half_as_fast_again_for_its_duty_as_was_seen(way, ticks):
+    seen = [*drive(0.2, ticks, 30), Step(-2), *drive(0.0, 100)]
     position_m, speed_m_s = after(seen + drive(0.1 * way, 30)).unseen
-    assert (position_m + 0.02 / 10, speed_m_s) == run_up(way * 1.5 * 0.3 / 0.2 * 0.1, 0.3)
+    reached = 1 - math.exp(-ticks / 10)  # of its final speed, while it was seen
+    assert (position_m + 0.02 / 10, speed_m_s) == run_up(way * 1.5 * 0.3 / reached / 0.2 * 0.1, 0.3)
     assert after(drive(0.5 * way, 30)).unseen == approx((0, 0), abs=1e-5)
 
 
@@ -343,7 +345,8 @@ def test_without_a_model_steps_both_ways_must_restart_a_cart_that_less_has_moved
     assert cause.step == 9 + 30 + 13 and "limit is 0.25 s" in cause.message
     assert steps(0.125, ticks=2).step == 9 + 30 + 7
     assert steps(0.115) is None
-    assert steps(0.125, moved=8) is None
+    assert [bool(steps(duty, moved=6)) for duty in (0.265, 0.275)] == [False, True]
+    assert steps(0.115, moved=18) is None is steps(0.5, moved=0)
     assert steps(0.125, back=0) is None
     assert steps(0.125, status=0) is None
     assert steps(0.125, model=MODEL) is None

@@ -169,7 +169,9 @@ class Study(Activity):
     def review(self, now: Now) -> Trigger | None:
         if now.need != "study":
             now.trainer.job.drop()
-            return Trigger.DONE
+            # A stall would go unseen while the check of it catches up with the motion before the model.
+            is_behind = now.tracker.model and now.checks.lost_steps.is_behind(now.model)
+            return None if is_behind else Trigger.DONE
         has_time = not (now.reading.armed or now.checks.has_worked)
         watch_ticks = GLANCE_TICKS if now.probes_briefly else FREE_FALL_TICKS
         if has_time and (self.ticks > watch_ticks or now.trainer.job):
