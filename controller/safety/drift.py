@@ -13,6 +13,7 @@ from controller.model.dynamics import Model, clip
 from controller.protocol.faults import Fault, FaultCode, fault
 from controller.protocol.messages import PERIOD_S
 from controller.rig import Rig
+from controller.safety.slip import Range
 from controller.sensing.encoders import Reading
 
 SETTLING_TICKS, WATCHED_TICKS, LONGER_TICKS = 5, 8, 6
@@ -26,7 +27,8 @@ SLACK_M, ONWARD_M_S = 0.002, 0.004
 """A test is clear if the count ran on this far; or came in this much faster, which takes up the slack."""
 MOST_SLOWING = 0.02
 """A drift keeps its pace. A cart that rolls on, with less friction than its model's, loses more of it."""
-LEAST_TESTS, LEAST_CLEAR_TESTS = 8, 4
+LEAST_TESTS, LEAST_CLEAR_TESTS, MOST_TESTS = 8, 4, 24
+"""A slow drift may never cross the slack within a brake, so the third needs no clear ones."""
 MOST_SHARE = 0.12
 """The error that the tests must add up to, in half tracks: about the room beyond the fence."""
 
@@ -58,6 +60,13 @@ class Drift(Struct):
         """For how long it has wanted a brief brake. Positive only if it does."""
         return self.waited_s - self.due_s if self.holds else 0.0
 
+    @property
+    def astray_m(self) -> Range:
+        """By a drift that has shown often, and is not yet a fault."""
+        streak = self.streak
+        lost_m = -streak.speed_m_s * streak.seconds * (streak.tests >= LEAST_TESTS)
+        return min(lost_m, 0.0), max(lost_m, 0.0)
+
     def check(self, last: Reading, reading: Reading, model: Model, rig: Rig) -> Fault | None:
         self.holds |= (
             model.dead_band > LEAST_DEAD_BAND and abs(model.bias_m_s2) < MOST_SLOPE * model.friction_m_s2
@@ -77,7 +86,8 @@ class Drift(Struct):
         streak, limit_m = self.streak, MOST_SHARE * rig.track.half_length_m
         allowed_s = limit_m / abs(streak.speed_m_s) if streak.tests else math.inf
         self.waited_s, self.due_s = 0.0, min(allowed_s / LEAST_TESTS, EVERY_S)
-        if streak.tests < LEAST_TESTS or streak.clear_tests < LEAST_CLEAR_TESTS or streak.seconds < allowed_s:
+        least_tests = LEAST_TESTS if streak.clear_tests >= LEAST_CLEAR_TESTS else MOST_TESTS
+        if streak.tests < least_tests or streak.seconds < allowed_s:
             return None
         if streak.slowing_m > rounding_m * math.sqrt(streak.tests):
             self.streak = Streak()

@@ -94,9 +94,9 @@ class ResponseChecks(Struct):
 
     @property
     def astray_m(self) -> Range:
-        """By a slip or a stall that is not proved. That is set aside under a pole that stands calmly, since
-        the cart could only creep into a stop."""
-        lows_m, highs_m = zip(self.slip.astray_m, self.lost_steps.astray_m, strict=True)
+        """By a slip, a stall or a drift that is not proved. That is set aside under a pole that stands
+        calmly, since the cart could only creep into a stop."""
+        lows_m, highs_m = zip(self.slip.astray_m, self.lost_steps.astray_m, self.drift.astray_m, strict=True)
         return (0.0, 0.0) if self.slip.is_calm else (min(lows_m), max(highs_m))
 
     @property

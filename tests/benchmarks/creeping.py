@@ -14,7 +14,7 @@ from tests.harness import simulate
 from tests.learned import at_tick
 from tests.random_rigs import imperfect_rig, parts_rig
 
-RIGS, FIRST_SEED = 12, 3400
+RIGS, FIRST_SEED = 12, 3600
 FROM_TICKS, WATCHED_TICKS = 2500, 30_000
 DEFECTS = {
     "Drifts by 3 to 10 mm/s": ("drifts", 0.003, 0.01),

@@ -26,7 +26,7 @@ from tests.harness import simulate
 from tests.random_rigs import KINDS, PAIRS, awkward_rig, parts_rig
 
 RIGS, FORKS = 102, 10
-FIRST_SEED = int(os.environ.get("UPRIGHT_BENCH_SEED", 77000))
+FIRST_SEED = int(os.environ.get("UPRIGHT_BENCH_SEED", 78000))
 PARTS_EVERY = 3
 """Every third seed draws a rig with a stepper or an absolute angle sensor."""
 NEW_PAIRS = PAIRS[1:]

@@ -66,3 +66,11 @@ def test_the_lean_grows_until_the_pole_swings_enough_and_then_dies_away(gain, li
     sway = Sway()
     assert lean_deg * 0.99 < max(leans_deg(sway, True, gain, limit_m)) < lean_deg + 0.6
     assert list(leans_deg(sway, False, gain))[150] == 0 == sway.angle_rad == sway.rate_rad_s
+
+
+def test_a_drift_too_slow_to_cross_the_slack_is_named_before_it_can_pass_for_a_slip():
+    rig = with_switches(imperfect_rig(3404), False)
+    counts_per_s = 0.00094 * rig.encoders.cart_counts_per_m
+    observers = at_tick(2500, lambda run: run.plant.world.spoil("cart", "drifts", counts_per_s))
+    run = simulate(rig, seed=3404, max_ticks=19_000, observers=observers)
+    assert "its encoder drifts" in run.summary["reason"] and run.plant.world.body.end_stop_speed_m_s is None

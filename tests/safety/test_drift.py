@@ -50,6 +50,19 @@ def test_a_creep_that_the_slack_could_hide_is_no_fault(way):
 
 
 @both_ways
+def test_unless_it_is_there_at_24_brakes_in_a_row(way):
+    test = braked([3 * way] * 13)
+    assert after(test * 23)[1] is None and after(test * 24)[1].code == "COUNT_JUMP"
+
+
+@both_ways
+def test_the_fence_allows_for_it_from_the_eighth(way):
+    test = braked([3 * way] * 13)
+    assert after(test * 7)[0].astray_m == (0, 0)
+    assert after(test * 8)[0].astray_m == pytest.approx(sorted([0, -way * 0.003 * 7]), abs=1e-4)
+
+
+@both_ways
 def test_one_test_that_disagrees_ends_the_run(way):
     steady = [10 * way] * 13
     assert in_a_row(steady, steady, steady) == 3

@@ -3,6 +3,7 @@
 import pytest
 
 from controller.protocol.messages import Status
+from controller.safety.drift import Streak
 from controller.safety.lost_counts import Loss
 from controller.safety.response import ResponseChecks
 from tests.safety.scripts import (
@@ -301,6 +302,12 @@ def test_a_cart_under_a_calmly_standing_pole_has_the_whole_track():
     checks = doubting()
     checks.slip.stood_ticks, checks.slip.gentle_ticks = 1, 999
     assert checks.unseen == [(0, 0), (0.2, 0), (0, 0), (0, 0)]
+
+
+def test_a_drift_that_is_not_yet_a_fault_is_allowed_for():
+    checks = ResponseChecks.of(RIG)
+    checks.drift.streak = Streak(tests=8, speed_m_s=0.001, seconds=50)
+    assert checks.astray_m == (-0.05, 0)
 
 
 def test_doubts_of_the_count_outlast_a_stop_but_not_homing():
