@@ -106,3 +106,19 @@ def vary(rig, events=(), **physics):
         physics=msgspec.structs.replace(rig_file.physics, **physics),
         events=tuple(Event(**event) for event in events) or rig_file.events,
     )
+
+
+def with_track(rig, **track):
+    return msgspec.structs.replace(rig, track=msgspec.structs.replace(rig.track, **track))
+
+
+def placed_at(position_m, angle_rad=None):
+    """A `plant` for `simulate` whose cart begins there; and its pole at that angle, if one is given."""
+
+    def plant(*arguments):
+        local = LocalPlant(*arguments)
+        body = local.world.body
+        body.place(position_m, body.angle_rad if angle_rad is None else angle_rad)
+        return local
+
+    return plant

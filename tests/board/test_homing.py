@@ -9,14 +9,10 @@ from controller.protocol.messages import Action, Command, Status, signed
 from controller.rig import Limits
 from tests.board.wire import answer, connected, home, next_sample, wired
 from tests.bringup.calibrating import MISWIRINGS
-from tests.harness import vary
+from tests.harness import vary, with_track
 from tests.random_rigs import random_rig
 
 ZEROED = Status.CART_ZEROED | Status.POLE_ZEROED
-
-
-def with_track(rig, **track):
-    return replace(rig, track=replace(rig.track, **track))
 
 
 def homes_well(rig):

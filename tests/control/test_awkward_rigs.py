@@ -20,7 +20,7 @@ from controller.rig import Track, load_rig
 from controller.safety.still_pole import DOUBT_TICKS
 from tests.board.wire import require_emulator
 from tests.disturbances import pushes, whirling_agent
-from tests.harness import LocalPlant, simulate, vary
+from tests.harness import placed_at, simulate, vary
 from tests.learned import Scripted, at_tick, learned_policy
 from tests.random_rigs import awkward_rig, imperfect_rig, parts_rig, with_sensor
 
@@ -126,13 +126,8 @@ def test_a_strong_cart_whose_encoder_fails_in_the_probe_stays_on_its_short_track
 )
 def test_a_cart_whose_encoder_fails_as_it_is_first_centred_stays_on_the_track(name, when, swing_rad):
     rig = case(name) if isinstance(name, str) else awkward_rig(name)
-
-    class OffCentre(LocalPlant):
-        def __init__(self, rig, seed, start):
-            super().__init__(rig, seed, start)
-            self.world.body.place(0.67 * rig.track.half_length_m, math.pi + swing_rad)
-
-    run = simulate(rig, plant=OffCentre, observers=spoiling(when, "cart", "toggles"), max_ticks=1000)
+    plant = placed_at(0.67 * rig.track.half_length_m, math.pi + swing_rad)
+    run = simulate(rig, plant=plant, observers=spoiling(when, "cart", "toggles"), max_ticks=1000)
     assert run.summary["fault"]["code"] == "NO_MOTION" and not touches_an_end_stop(run)
 
 
@@ -292,13 +287,8 @@ def test_a_coupler_that_slips_one_way_is_found_before_the_cart_meets_a_stop(seed
 def test_a_count_that_stops_off_centre_in_the_probe_does_not_have_the_cart_driven_one_way(
     seed, start_m, when
 ):
-    class OffCentre(LocalPlant):
-        def __init__(self, rig, seed, start):
-            super().__init__(rig, seed, start)
-            self.world.body.place(start_m, self.world.body.angle_rad)
-
     observers = spoiling(when, "cart", "sticks")
-    run = simulate(awkward_rig(seed), plant=OffCentre, seed=seed, observers=observers, max_ticks=400)
+    run = simulate(awkward_rig(seed), plant=placed_at(start_m), seed=seed, observers=observers, max_ticks=400)
     assert run.summary["fault"]["code"] == "NO_MOTION" and not touches_an_end_stop(run)
 
 
@@ -619,15 +609,6 @@ def test_a_count_that_dies_in_the_probes_first_step_keeps_a_strong_cart_off_the_
         replace(awkward_rig(seed), track=Track(half_m)), seed=seed // 7, max_ticks=900, observers=observers
     )
     assert run.controller.fault.code == "NO_MOTION" and not touches_an_end_stop(run)
-
-
-def placed_at(position_m):
-    def plant(*arguments):
-        local = LocalPlant(*arguments)
-        local.world.body.place(position_m, local.world.body.angle_rad)
-        return local
-
-    return plant
 
 
 @pytest.mark.parametrize("share", [0.38, 0.42, -0.42])
