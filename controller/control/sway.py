@@ -1,7 +1,7 @@
 """Sways a standing pole, so that it can say whether the cart's count slips.
 
-The learner is shown an upright that leans to and fro. Any learner that can balance follows that, by once to
-three times as much, whatever its gains and the cart's friction.
+The learner is shown an upright that leans to and fro. That needs no knowledge of its gains, and leaves its
+allowance for friction right. The pole swings by about twice as much.
 """
 
 import math

@@ -28,8 +28,8 @@ class GentleSlip(Struct):
     judged_share: float = 0.0
 
     @property
-    def astray_m(self) -> float:
-        """To the positive side."""
+    def suspected_m(self) -> float:
+        """The loss to the positive side; 0 with no suspicion."""
         return self._lost_m() if self.is_suspected else 0.0
 
     def note(self, by_drive: Slip, new_share: float, new_m: float, most_m: float) -> None:

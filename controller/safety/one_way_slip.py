@@ -19,10 +19,7 @@ from controller.safety.drive_slip_fit import begin_drive_fit
 from controller.safety.gentle_slip import GentleSlip
 from controller.safety.slip import UNKNOWN, Range, Slip, travel_m
 from controller.safety.slip_evidence import SlipEvidence
-from controller.safety.slip_fit import (
-    slip_columns,
-    window_for,
-)
+from controller.safety.slip_fit import slip_columns, window_for
 from controller.safety.slip_span import GROSS_SLIP, SlipSpan
 from controller.sensing.encoders import Reading, from_upright
 
@@ -70,7 +67,7 @@ class OneWaySlip(Struct):
     @property
     def astray_m(self) -> Range:
         (low_m, high_m), share = self.evidence.astray_m, self.evidence.lost_share
-        gentle_m = self.gentle.astray_m
+        gentle_m = self.gentle.suspected_m
         return (
             low_m + min(share, 0.0) * self.back_m + min(gentle_m, 0.0),
             high_m + max(share, 0.0) * self.forth_m + max(gentle_m, 0.0),

@@ -30,9 +30,9 @@ def spans_until_cleared(by_pole, new_share=1.0):
 @both_ways
 def test_a_steady_slip_is_suspected_once_its_loss_matters_and_only_then_allowed_for(way):
     check = noted([Slip(way * 0.2, 0.0)] * 11)
-    assert (check.is_suspected, check.astray_m) == (False, 0)
+    assert (check.is_suspected, check.suspected_m) == (False, 0)
     noted([Slip(way * 0.2, 0.0)] * 8, check)
-    assert check.is_suspected and check.astray_m == approx(way * 2 * 0.19 / 0.81 * 0.19)
+    assert check.is_suspected and check.suspected_m == approx(way * 2 * 0.19 / 0.81 * 0.19)
 
 
 def test_wild_fits_to_both_sides_add_up_to_nothing():
@@ -45,7 +45,7 @@ def test_a_fit_counts_by_its_error_and_its_new_samples():
 
 def test_travel_that_no_fit_saw_is_taken_to_slip_as_the_rest_did():
     check = noted([Slip(0.4, 0.0), *[UNKNOWN] * 19])
-    assert check.astray_m == approx(0.5 * 0.2)
+    assert check.suspected_m == approx(0.5 * 0.2)
 
 
 def test_only_the_pole_ends_a_suspicion():
